@@ -1,0 +1,99 @@
+// Package cli is the command line: a file per command, with its flags, output
+// and exit status.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+)
+
+// app is what every command shares.
+type app struct {
+	configPath string
+	json       bool
+	stdin      io.Reader
+	stdout     io.Writer
+	stderr     io.Writer
+}
+
+// usageError is a mistake in the command line, which exits with 2.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("reported")
+
+// Run runs a command line and returns its exit status.
+func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.root()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteC()
+	switch {
+	case err == nil:
+		return 0
+	case !started || errors.As(err, new(usageError)):
+		a.complain(err)
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return 2
+	case !errors.Is(err, errReported):
+		a.complain(err)
+	}
+	return 1
+}
+
+func (a *app) complain(err error) {
+	if problems, ok := errors.AsType[diag.Problems](err); ok {
+		fmt.Fprintln(a.stderr, problems)
+		return
+	}
+	prefix := "toolgate: "
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		fmt.Fprintln(a.stderr, prefix+diag.Visible(strings.ReplaceAll(line, "\t", "  ")))
+		prefix = "  "
+	}
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "toolgate",
+		Short:         "A policy gateway between AI agents and MCP servers",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVarP(&a.configPath, "config", "c", "gateway.toml", "the configuration `FILE`")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print data as JSON")
+	root.AddCommand(a.commands()...)
+	return root
+}
+
+// group is a command that only holds others, and so is wrong usage by itself.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
+		var names []string
+		for _, sub := range cmd.Commands() {
+			names = append(names, sub.Name())
+		}
+		if len(args) > 0 {
+			return usagef("unknown command %q; did you mean %q?", args[0], diag.Nearest(args[0], names))
+		}
+		return usagef("%s needs one of: %s", use, strings.Join(names, ", "))
+	}}
+	cmd.AddCommand(commands...)
+	return cmd
+}

@@ -1,0 +1,105 @@
+// Package config turns gateway.toml into checked values.
+package config
+
+import (
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+)
+
+// Config is a checked gateway.toml with every default filled in, every path
+// absolute and every ${VAR} expanded.
+type Config struct {
+	Path      string // as the user named it
+	Dir       string
+	Listen    string
+	Names     []string // lower case; the loopback names are served whether listed or not
+	Origins   []string // as browsers send them: scheme://host[:port]
+	DataDir   string
+	TLS       TLS
+	Upstreams map[string]*Upstream
+	Grants    map[string]*Grant
+	Plugins   map[string]*Plugin
+	Bounds    Bounds
+}
+
+// TLS says where the listener's certificate comes from.
+type TLS struct {
+	Mode           string // TLSLocal, TLSFiles or TLSOff
+	CertFile       string
+	KeyFile        string
+	AllowPlaintext bool
+}
+
+// The TLS modes.
+const (
+	TLSLocal = "local"
+	TLSFiles = "files"
+	TLSOff   = "off"
+)
+
+// Upstream is an MCP server behind the gateway. Exactly one of Command, URL and
+// Builtin is set.
+type Upstream struct {
+	Name         string
+	Command      []string
+	Env          map[string]string
+	Dir          string // the command's working directory
+	User         string // who the command runs as; empty for the gateway's user
+	URL          string
+	Headers      map[string]string
+	Builtin      string
+	Isolation    string // IsolateGrant, IsolateSession or IsolateShared
+	Protocol     string // a revision, or empty to find out
+	Policy       string // a path or "builtin:NAME"; empty for none
+	Timeout      time.Duration
+	StartTimeout time.Duration
+	IdleTimeout  time.Duration
+}
+
+// What gets a process or upstream session of its own.
+const (
+	IsolateGrant   = "grant"
+	IsolateSession = "session"
+	IsolateShared  = "shared"
+)
+
+// Grant is a grant declared in the file.
+type Grant struct {
+	Name      string
+	Upstream  string
+	TokenFile string
+	Policy    string // empty for the upstream's
+	Labels    map[string]string
+	Expires   time.Time // zero for never
+}
+
+// Plugin is a Wasm rule of the operator's own.
+type Plugin struct {
+	Name    string
+	Wasm    string        // empty in a table that only tunes a bundled plugin
+	SHA256  string        // lower-case hex; empty if not pinned
+	Timeout time.Duration // zero for the host's default
+	Memory  int64         // bytes; zero for the host's default
+}
+
+// Bounds are the [bounds] keys. Sizes are in bytes.
+type Bounds struct {
+	RequestSize       int64
+	ResponseSize      int64
+	JSONDepth         int
+	RequestsPerSecond int
+	InFlight          int
+	Processes         int
+	Connections       int
+	PluginInstances   int
+	ReadTimeout       time.Duration // for one request's headers and body
+	WriteTimeout      time.Duration // for each write to a client
+	DrainTimeout      time.Duration
+	AuditSize         int64
+	AuditAge          time.Duration
+}
+
+// Position is where a key, such as "upstreams", "sandbox", "policy", stands in
+// the file, or where the nearest table above it does.
+func (c *Config) Position(key ...string) diag.Position { return diag.Position{File: c.Path} }

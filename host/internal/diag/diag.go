@@ -1,0 +1,115 @@
+// Package diag words problems for people: where they are in a file, what was
+// probably meant, and with nothing in them that a terminal would obey.
+package diag
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Position is a place in a file. Line and Column count from 1, and are 0 when
+// the whole file is meant.
+type Position struct {
+	File   string `json:"file"`
+	Line   int    `json:"line"`
+	Column int    `json:"column"`
+}
+
+// At is the position of a byte offset in the text of a file.
+func At(file string, text []byte, offset int) Position {
+	before := text[:min(offset, len(text))]
+	lineStart := bytes.LastIndexByte(before, '\n') + 1
+	return Position{file, bytes.Count(before, []byte("\n")) + 1, utf8.RuneCount(before[lineStart:]) + 1}
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+// Problem is one thing wrong with a file. Its message ends with a hint at the fix.
+type Problem struct {
+	Position
+	Message string `json:"message"`
+	Warning bool   `json:"warning"` // legal, but probably not what was meant
+}
+
+func (p Problem) String() string {
+	if p.Warning {
+		return Visible(fmt.Sprintf("%s: warning: %s", p.Position, p.Message))
+	}
+	return Visible(fmt.Sprintf("%s: %s", p.Position, p.Message))
+}
+
+// Problems is everything wrong with some files, as an error with a line for each.
+type Problems []Problem
+
+// Add appends an error.
+func (ps *Problems) Add(at Position, format string, args ...any) {
+	*ps = append(*ps, Problem{Position: at, Message: fmt.Sprintf(format, args...)})
+}
+
+// Warn appends a warning.
+func (ps *Problems) Warn(at Position, format string, args ...any) {
+	*ps = append(*ps, Problem{Position: at, Message: fmt.Sprintf(format, args...), Warning: true})
+}
+
+// Err is ps, or nil if it holds nothing worse than warnings.
+func (ps Problems) Err() error {
+	for _, p := range ps {
+		if !p.Warning {
+			return ps
+		}
+	}
+	return nil
+}
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Nearest is the known word most like word, or "" if none is known.
+func Nearest(word string, known []string) string {
+	word = strings.ToLower(Clip(word, 64))
+	nearest, least := "", 0
+	for _, candidate := range known {
+		distance := levenshtein.ComputeDistance(word, strings.ToLower(candidate))
+		if nearest == "" || distance < least {
+			nearest, least = candidate, distance
+		}
+	}
+	return nearest
+}
+
+// Visible spells out control, invisible and direction-changing characters, so
+// that text from an untrusted party cannot steer a terminal or hide from a reader.
+func Visible(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) {
+			out.WriteRune(r)
+		} else {
+			fmt.Fprintf(&out, `\u{%04X}`, r)
+		}
+	}
+	return out.String()
+}
+
+// Clip cuts text to at most limit bytes and marks the cut.
+func Clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}

@@ -1,0 +1,27 @@
+package diag
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxFileSize bounds a configuration, policy or test file.
+const MaxFileSize = 16 << 20
+
+// ReadText reads a file that a person saved, as UTF-8 without a byte order mark.
+func ReadText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxFileSize+1))
+	if len(text) > MaxFileSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB, the bound for a text file", path, MaxFileSize>>20)
+	}
+	return text, err
+}

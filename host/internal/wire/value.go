@@ -1,0 +1,237 @@
+// Package wire reads and writes JSON-RPC messages so strictly that every
+// server behind the gateway reads the same thing in them.
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Value is JSON that passed Parse: compact, valid UTF-8, and with no repeated
+// key. Its methods rely on that, so never convert unchecked bytes to it.
+// Spelling is kept, so large numbers survive. A nil Value is an absent one.
+type Value []byte
+
+// Kind is the JSON type of a Value.
+type Kind byte
+
+// The kinds of Value.
+const (
+	Absent Kind = iota
+	Null
+	Bool
+	Number
+	String
+	List
+	Object
+)
+
+// String names the kind as a message to a person would.
+func (k Kind) String() string {
+	return [...]string{"absent", "null", "true or false", "a number", "a string", "a list", "an object"}[k]
+}
+
+// DefaultDepth bounds nesting where no configured bound applies.
+const DefaultDepth = 128
+
+// ErrTooDeep is wrapped by the error for JSON nested past the bound.
+var ErrTooDeep = errors.New("JSON is nested too deeply")
+
+// Parse checks data and compacts it in place. The result aliases data.
+func Parse(data []byte, maxDepth int) (Value, error) {
+	if nestsDeeper(data, maxDepth) {
+		return nil, fmt.Errorf("%w: bounds.json_depth is %d", ErrTooDeep, maxDepth)
+	}
+	text := jsontext.Value(data)
+	err := text.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
+	if err != nil {
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "jsontext: "))
+	}
+	return Value(text), nil
+}
+
+// Encode is the Value of a Go value that the program built itself, and so
+// cannot fail to encode. Map keys are sorted.
+func Encode(v any) Value {
+	data, err := json.Marshal(v, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(fmt.Sprintf("wire: encoding %T: %v", v, err))
+	}
+	return data
+}
+
+// Quote is the Value of a string. Invalid UTF-8 becomes U+FFFD.
+func Quote(s string) Value { return AppendQuote(make([]byte, 0, len(s)+2), s) }
+
+// AppendQuote appends s to dst as a JSON string.
+func AppendQuote(dst []byte, s string) []byte {
+	dst, _ = jsontext.AppendQuote(dst, s) // the only error reports the replacement
+	return dst
+}
+
+// MarshalJSON returns v as it is, or null if it is absent.
+func (v Value) MarshalJSON() ([]byte, error) {
+	if len(v) == 0 {
+		return []byte("null"), nil
+	}
+	return v, nil
+}
+
+// UnmarshalJSON sets v to a checked copy of data.
+func (v *Value) UnmarshalJSON(data []byte) (err error) {
+	*v, err = Parse(bytes.Clone(data), len(data))
+	return err
+}
+
+// Kind reports the JSON type of v.
+func (v Value) Kind() Kind {
+	if len(v) == 0 {
+		return Absent
+	}
+	switch v[0] {
+	case 'n':
+		return Null
+	case 't', 'f':
+		return Bool
+	case '"':
+		return String
+	case '[':
+		return List
+	case '{':
+		return Object
+	}
+	return Number
+}
+
+// Missing reports whether v is absent or null.
+func (v Value) Missing() bool { return v.Kind() <= Null }
+
+// True reports whether v is the literal true.
+func (v Value) True() bool { return len(v) > 0 && v[0] == 't' }
+
+// Text is the string that v holds, or "" if v is not a string.
+func (v Value) Text() string {
+	if v.Kind() != String {
+		return ""
+	}
+	return string(unquote(v))
+}
+
+// Get is the member of v with exactly that name. It is absent if there is none
+// or v is not an object.
+func (v Value) Get(name string) Value {
+	for key, value := range v.rawMembers() {
+		if string(unquote(key)) == name {
+			return value
+		}
+	}
+	return nil
+}
+
+// Lookup is Get that also returns the name of a member that differs from name
+// only by case, if there is one. Go servers would read that member instead.
+func (v Value) Lookup(name string) (found Value, lookalike string) {
+	for key, value := range v.rawMembers() {
+		if text := unquote(key); string(text) == name {
+			found = value
+		} else if bytes.EqualFold(text, []byte(name)) {
+			lookalike = string(text)
+		}
+	}
+	return found, lookalike
+}
+
+// Members yields the members of an object in order, and nothing otherwise.
+func (v Value) Members() iter.Seq2[string, Value] {
+	return func(yield func(string, Value) bool) {
+		for key, value := range v.rawMembers() {
+			if !yield(string(unquote(key)), value) {
+				return
+			}
+		}
+	}
+}
+
+// Elements yields the elements of a list in order, and nothing otherwise.
+func (v Value) Elements() iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		if v.Kind() != List {
+			return
+		}
+		for at := 1; at < len(v)-1; {
+			end := valueEnd(v, at)
+			if !yield(v[at:end:end]) {
+				return
+			}
+			at = end + 1
+		}
+	}
+}
+
+// With is a copy of the object v in which name has the value, or is left out if
+// the value is absent. Anything but an object counts as an empty one.
+func (v Value) With(name string, value Value) Value {
+	out := append(make(Value, 0, len(v)+len(name)+len(value)+6), '{')
+	for key, old := range v.rawMembers() {
+		if string(unquote(key)) == name {
+			old, value = value, nil
+		}
+		out = appendMember(out, key, old)
+	}
+	return append(appendMember(out, Quote(name), value), '}')
+}
+
+// Filter is a copy of the list v with only the elements that keep accepts.
+func (v Value) Filter(keep func(Value) bool) Value {
+	out := append(make(Value, 0, len(v)+2), '[')
+	for element := range v.Elements() {
+		if !keep(element) {
+			continue
+		}
+		if len(out) > 1 {
+			out = append(out, ',')
+		}
+		out = append(out, element...)
+	}
+	return append(out, ']')
+}
+
+func appendMember(object, key, value Value) Value {
+	if len(value) == 0 {
+		return object
+	}
+	if len(object) > 1 {
+		object = append(object, ',')
+	}
+	return append(append(append(object, key...), ':'), value...)
+}
+
+func (v Value) rawMembers() iter.Seq2[Value, Value] {
+	return func(yield func(Value, Value) bool) {
+		if v.Kind() != Object {
+			return
+		}
+		for at := 1; at < len(v)-1; {
+			colon := stringEnd(v, at)
+			end := valueEnd(v, colon+1)
+			if !yield(v[at:colon], v[colon+1:end:end]) {
+				return
+			}
+			at = end + 1
+		}
+	}
+}
+
+func unquote(quoted Value) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	text, _ := jsontext.AppendUnquote(nil, quoted) // Parse has checked it
+	return text
+}
