@@ -2,13 +2,12 @@
 package config
 
 import (
+	"path/filepath"
 	"time"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
-// Config is a checked gateway.toml with every default filled in, every path
-// absolute and every ${VAR} expanded.
+// Config is a checked gateway.toml with every default filled in and every path
+// absolute. Each ${VAR} stands as written until Expand is called.
 type Config struct {
 	Path      string // as the user named it
 	Dir       string
@@ -21,7 +20,17 @@ type Config struct {
 	Grants    map[string]*Grant
 	Plugins   map[string]*Plugin
 	Bounds    Bounds
+
+	GrantOrder []string // the keys of Grants, in the file's order
+
+	source *source // nil unless Load made this Config
 }
+
+// CAFile is the root certificate of the local CA.
+func (c *Config) CAFile() string { return filepath.Join(c.DataDir, "ca.pem") }
+
+// URLFile is where a running gateway writes its base URL.
+func (c *Config) URLFile() string { return filepath.Join(c.DataDir, "url") }
 
 // TLS says where the listener's certificate comes from.
 type TLS struct {
@@ -99,7 +108,3 @@ type Bounds struct {
 	AuditSize         int64
 	AuditAge          time.Duration
 }
-
-// Position is where a key, such as "upstreams", "sandbox", "policy", stands in
-// the file, or where the nearest table above it does.
-func (c *Config) Position(key ...string) diag.Position { return diag.Position{File: c.Path} }

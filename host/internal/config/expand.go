@@ -1,0 +1,57 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+)
+
+// reference matches ${VAR}, and $${, which stands for a literal ${.
+var reference = regexp.MustCompile(`\$\$\{|\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+
+func checkReferences(value string) error {
+	if strings.Contains(reference.ReplaceAllString(value, " "), "${") {
+		return errors.New("has a malformed ${VAR}; write ${NAME} with letters, digits and '_', or $${ for a literal ${")
+	}
+	return nil
+}
+
+// Expand replaces each ${VAR} in the upstreams' env and headers. Call it once,
+// before starting upstreams. It is apart from Load so that commands which start
+// none work without the secrets.
+func (c *Config) Expand(lookup func(string) (string, bool)) diag.Problems {
+	r := &report{config: c}
+	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
+		upstream := c.Upstreams[name]
+		for _, key := range slices.Sorted(maps.Keys(upstream.Env)) {
+			upstream.Env[key] = r.expand([]string{"upstreams", name, "env", key}, upstream.Env[key], lookup)
+		}
+		for _, header := range slices.Sorted(maps.Keys(upstream.Headers)) {
+			key := []string{"upstreams", name, "headers", header}
+			upstream.Headers[header] = strings.TrimSpace(r.expand(key, upstream.Headers[header], lookup))
+			if !httpguts.ValidHeaderFieldValue(upstream.Headers[header]) {
+				r.add(key, "gets a line break or control character from its ${VAR}; remove that from the variable")
+			}
+		}
+	}
+	return r.problems
+}
+
+func (r *report) expand(key []string, value string, lookup func(string) (string, bool)) string {
+	return reference.ReplaceAllStringFunc(value, func(match string) string {
+		if match == "$${" {
+			return "${"
+		}
+		variable, ok := lookup(match[2 : len(match)-1])
+		if !ok {
+			r.add(key, "uses %s, which is not set; export it where the gateway starts", match)
+		}
+		return variable
+	})
+}

@@ -1,0 +1,183 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"math"
+	"net"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+)
+
+var (
+	validName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+	validSHA256 = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+)
+
+// Load reads and checks a gateway.toml, and opens no other file. Its error is a
+// diag.Problems. If the file is valid TOML, a Config comes back even beside an
+// error, with defaults in place of bad values: good for finding further
+// problems, never for serving.
+func Load(path string) (*Config, error) {
+	text, err := diag.ReadText(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	source, values, err := parse(path, text)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{Path: path, Dir: dir, source: source}
+	r := &report{config: c}
+	(&table{report: r, values: values}).read(c.read)
+	slices.SortStableFunc(r.problems[:min(len(r.problems), maxProblems)], func(a, b diag.Problem) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+	return c, r.problems.Err()
+}
+
+func unreadable(path string, err error) diag.Problems {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	var problems diag.Problems
+	problems.Add(diag.Position{File: path}, "cannot read the configuration: %v; name it with -c FILE", err)
+	return problems
+}
+
+func (c *Config) read(t *table) {
+	c.Listen = parsed(t, "listen", "127.0.0.1:8443", parseListen)
+	if c.Names = t.list("names", parseHost); len(c.Names) == 0 {
+		c.Names = LoopbackNames()
+	}
+	c.Origins = t.list("origins", parseOrigin)
+	c.DataDir = t.path("data_dir", filepath.Join(c.Dir, "data"))
+	t.table("tls", c.readTLS)
+	t.table("bounds", c.Bounds.read)
+	c.Upstreams = named(t, "upstreams", readUpstream)
+	c.Grants = named(t, "grants", c.readGrant)
+	c.Plugins = named(t, "plugins", readPlugin)
+	c.orderGrants()
+	c.checkTokenFiles(t.report)
+}
+
+func (c *Config) readTLS(t *table) {
+	mode := t.choice("mode", "", TLSLocal, TLSFiles, TLSOff)
+	c.TLS = TLS{
+		Mode:           cmp.Or(mode, TLSLocal),
+		CertFile:       t.path("cert_file", ""),
+		KeyFile:        t.path("key_file", ""),
+		AllowPlaintext: t.flag("allow_plaintext"),
+	}
+	if mode == "" && t.has("mode") {
+		return
+	}
+	t.onlyWith(mode == TLSFiles, `mode = "files"`, "cert_file", "key_file")
+	t.onlyWith(mode == TLSOff || !c.TLS.AllowPlaintext, `mode = "off"`, "allow_plaintext")
+	for _, name := range []string{"cert_file", "key_file"} {
+		if mode == TLSFiles && !t.has(name) {
+			t.fail(name, `is missing; mode = "files" needs the path of a PEM file here`)
+		}
+	}
+	if host, _, _ := net.SplitHostPort(c.Listen); mode == TLSOff && !c.TLS.AllowPlaintext && !IsLoopback(host) {
+		t.fail("mode", `is "off" while %s reaches beyond loopback, so tokens would travel in the clear; listen on 127.0.0.1, or set allow_plaintext = true behind a proxy that ends TLS`, c.Listen)
+	}
+}
+
+func (b *Bounds) read(t *table) {
+	*b = Bounds{
+		RequestSize:       t.size("request_size", 8*mib, kib, gib),
+		ResponseSize:      t.size("response_size", 64*mib, kib, gib),
+		JSONDepth:         t.count("json_depth", 128, 4, 10_000),
+		RequestsPerSecond: t.count("requests_per_second", 500, 0, math.MaxInt32),
+		InFlight:          t.count("in_flight", 256, 1, math.MaxInt32),
+		Processes:         t.count("processes", 64, 1, math.MaxInt32),
+		Connections:       t.count("connections", 4096, 1, math.MaxInt32),
+		PluginInstances:   t.count("plugin_instances", 8, 1, 1024),
+		ReadTimeout:       t.duration("read_timeout", 30*time.Second),
+		WriteTimeout:      t.duration("write_timeout", 30*time.Second),
+		DrainTimeout:      t.duration("drain_timeout", 30*time.Second),
+		AuditSize:         t.size("audit_size", gib, mib, gib<<20),
+		AuditAge:          t.duration("audit_age", 90*day),
+	}
+}
+
+func (c *Config) readGrant(t *table, name string) *Grant {
+	g := &Grant{
+		Name:      name,
+		Upstream:  t.text("upstream", ""),
+		TokenFile: t.path("token_file", filepath.Join(c.DataDir, name+".token")),
+		Policy:    readPolicy(t),
+		Labels:    t.pairs("labels", checkLabel),
+		Expires:   t.moment("expires"),
+	}
+	switch {
+	case !t.has("upstream"):
+		t.fail("upstream", "is missing; set it to the NAME of an [upstreams.NAME] table")
+	case g.Upstream == "" || c.Upstreams[g.Upstream] != nil:
+	case len(c.Upstreams) == 0:
+		t.fail("upstream", "is %q, but no upstream is declared; add an [upstreams.NAME] table", diag.Clip(g.Upstream, 64))
+	default:
+		t.fail("upstream", "is %q, which is not declared; did you mean %q?",
+			diag.Clip(g.Upstream, 64), diag.Nearest(g.Upstream, slices.Sorted(maps.Keys(c.Upstreams))))
+	}
+	return g
+}
+
+func checkLabel(name, _ string) error {
+	if !validName.MatchString(name) {
+		return errors.New("is not a usable label; use up to 64 letters, digits, '.', '_' and '-'")
+	}
+	return nil
+}
+
+func (c *Config) orderGrants() {
+	seen := map[string]bool{}
+	for _, key := range c.source.meta.Keys() {
+		if len(key) >= 2 && key[0] == "grants" && c.Grants[key[1]] != nil && !seen[key[1]] {
+			seen[key[1]] = true
+			c.GrantOrder = append(c.GrantOrder, key[1])
+		}
+	}
+}
+
+// checkTokenFiles keeps two grants from being one identity. Case is folded
+// because some file systems fold it.
+func (c *Config) checkTokenFiles(r *report) {
+	owners := map[string]string{}
+	for _, name := range c.GrantOrder {
+		file := strings.ToLower(c.Grants[name].TokenFile)
+		if owner, taken := owners[file]; taken {
+			r.add([]string{"grants", name, "token_file"}, "is also the token file of grant %q; give each grant its own", owner)
+		}
+		owners[file] = name
+	}
+}
+
+func readPlugin(t *table, name string) *Plugin {
+	return &Plugin{
+		Name:    name,
+		Wasm:    t.path("wasm", ""),
+		SHA256:  parsed(t, "sha256", "", parseSHA256),
+		Timeout: t.duration("timeout", 0),
+		Memory:  t.size("memory", 0, 64*kib, 4*gib),
+	}
+}
+
+func parseSHA256(text string) (string, error) {
+	if !validSHA256.MatchString(text) {
+		return "", errors.New("is not a SHA-256 digest; give the 64 hex digits that sha256sum prints")
+	}
+	return strings.ToLower(text), nil
+}

@@ -1,0 +1,106 @@
+package config
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+func readUpstream(t *table, name string) *Upstream {
+	u := &Upstream{
+		Name:         name,
+		Command:      readCommand(t),
+		Env:          t.pairs("env", checkEnv),
+		Dir:          t.path("dir", t.config.Dir),
+		User:         t.text("user", ""),
+		URL:          parsed(t, "url", "", parseURL),
+		Headers:      readHeaders(t),
+		Builtin:      t.choice("builtin", "", "practice"),
+		Isolation:    t.choice("isolation", IsolateGrant, IsolateGrant, IsolateSession, IsolateShared),
+		Protocol:     t.choice("protocol", "auto", "auto", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"),
+		Policy:       readPolicy(t),
+		Timeout:      t.duration("timeout", 10*time.Minute),
+		StartTimeout: t.duration("start_timeout", 30*time.Second),
+		IdleTimeout:  t.duration("idle_timeout", 15*time.Minute),
+	}
+	if u.Protocol == "auto" {
+		u.Protocol = ""
+	}
+	checkKind(t)
+	return u
+}
+
+func checkKind(t *table) {
+	kinds := slices.DeleteFunc([]string{"command", "url", "builtin"}, func(kind string) bool { return !t.has(kind) })
+	switch len(kinds) {
+	case 0:
+		t.add(t.key, `names no server; set command = ["program", "argument"], url = "https://…" or builtin = "practice"`)
+	case 1:
+		t.onlyWith(t.has("command"), "command", "env", "dir", "user")
+		t.onlyWith(t.has("url"), "url", "headers")
+	default:
+		t.fail(kinds[1], "cannot stand beside %s; keep one of them", kinds[0])
+	}
+}
+
+func readCommand(t *table) []string {
+	if items, ok := t.values["command"].([]any); ok && (len(items) == 0 || items[0] == "") {
+		t.fail("command", `names no program; write it as ["program", "argument"]`)
+	}
+	return t.list("command", func(argument string) (string, error) {
+		if strings.ContainsRune(argument, 0) {
+			return "", errors.New("holds a NUL character; remove it")
+		}
+		return argument, nil
+	})
+}
+
+func readPolicy(t *table) string {
+	return parsed(t, "policy", "", func(text string) (string, error) {
+		if strings.HasPrefix(text, "builtin:") {
+			return text, nil
+		}
+		return t.resolve(text)
+	})
+}
+
+func checkEnv(name, value string) error {
+	if name == "" || strings.ContainsAny(name, "= \x00") {
+		return errors.New("is not a variable name; use letters, digits and '_'")
+	}
+	if strings.ContainsRune(value, 0) {
+		return errors.New("holds a NUL character; remove it")
+	}
+	return checkReferences(value)
+}
+
+func readHeaders(t *table) map[string]string {
+	seen := map[string]bool{}
+	return t.pairs("headers", func(name, value string) error {
+		canonical := http.CanonicalHeaderKey(name)
+		repeated := seen[canonical]
+		seen[canonical] = true
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			return errors.New("is not a header name; use letters, digits and '-'")
+		case repeated:
+			return errors.New("is given twice, in different case; keep one")
+		case setByGateway(canonical):
+			return errors.New("is set by the gateway itself; remove it")
+		case !httpguts.ValidHeaderFieldValue(value):
+			return errors.New("holds a line break or control character; remove it")
+		}
+		return checkReferences(value)
+	})
+}
+
+func setByGateway(header string) bool {
+	return strings.HasPrefix(header, "Mcp-Param-") || slices.Contains([]string{
+		"Accept", "Connection", "Content-Length", "Content-Type", "Host", "Transfer-Encoding",
+		"Mcp-Method", "Mcp-Name", "Mcp-Protocol-Version", "Mcp-Session-Id",
+	}, header)
+}
