@@ -1,0 +1,98 @@
+package audit
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"hash"
+	"time"
+)
+
+// Every line has the same frame, so that readers can place and check a record
+// without decoding it:
+//
+//	{"id":"…","time":"…","type":"…",…,"hash":"…"}
+const (
+	idOpen   = `{"id":"`
+	timeOpen = `","time":"`
+	typeOpen = `","type":"`
+	hashOpen = `,"hash":"`
+	lineEnd  = `"}`
+
+	timeLayout = "2006-01-02T15:04:05.000000Z"
+	hashLength = 2 * sha256.Size
+
+	timeStart  = len(idOpen) + idLength + len(timeOpen)
+	typeStart  = timeStart + len(timeLayout) + len(typeOpen)
+	sealLength = len(hashOpen) + hashLength + len(lineEnd)
+)
+
+// digest is a record's hash, in hex.
+type digest [hashLength]byte
+
+// origin is what the first record of a log is chained to.
+func origin() digest { return digest(bytes.Repeat([]byte("0"), hashLength)) }
+
+// frame is a line taken apart. Its slices point into the line.
+type frame struct {
+	line  []byte
+	id    []byte
+	kind  []byte
+	stamp int64
+}
+
+func parseFrame(line []byte) (f frame, ok bool) {
+	seal := len(line) - sealLength
+	if seal < typeStart || !bytes.HasPrefix(line, []byte(idOpen)) ||
+		!bytes.HasPrefix(line[typeStart-len(typeOpen):], []byte(typeOpen)) ||
+		!bytes.HasPrefix(line[seal:], []byte(hashOpen)) || !bytes.HasSuffix(line, []byte(lineEnd)) {
+		return f, false
+	}
+	f.line, f.id = line, line[len(idOpen):][:idLength]
+	f.kind, _, _ = bytes.Cut(line[typeStart:], []byte(`"`))
+	f.stamp, ok = stampOf(f.id)
+	return f, ok
+}
+
+func (f frame) is(kind string) bool { return string(f.kind) == kind }
+
+func (f frame) time() (time.Time, error) {
+	return time.Parse(time.RFC3339, string(f.line[timeStart:][:len(timeLayout)]))
+}
+
+func (f frame) hash() digest { return digest(f.line[len(f.line)-len(lineEnd)-hashLength:]) }
+
+// sealer hashes records. It reuses its state, so it serves one goroutine at a time.
+type sealer struct {
+	mac  hash.Hash
+	prev digest
+	sum  [sha256.Size]byte
+}
+
+func newSealer(key []byte) *sealer { return &sealer{mac: hmac.New(sha256.New, key)} }
+
+func (s *sealer) hash(prev digest, content []byte) (next digest) {
+	s.prev = prev // a field, so that it is not allocated anew for each record
+	s.mac.Reset()
+	s.mac.Write(s.prev[:])
+	s.mac.Write(content)
+	hex.Encode(next[:], s.mac.Sum(s.sum[:0]))
+	return next
+}
+
+// follows reports whether f is unchanged and was written right after prev.
+func (s *sealer) follows(prev digest, f frame) bool {
+	return s.hash(prev, f.line[:len(f.line)-sealLength]) == f.hash()
+}
+
+// seal builds in buf the line that follows prev, with its newline.
+func (s *sealer) seal(buf []byte, prev digest, id id, now time.Time, kind string, fields []byte) ([]byte, digest) {
+	line := append(append(buf[:0], idOpen...), id[:]...)
+	line = now.AppendFormat(append(line, timeOpen...), timeLayout)
+	line = append(append(append(line, typeOpen...), kind...), '"')
+	line = append(line, fields...)
+	next := s.hash(prev, line)
+	line = append(append(line, hashOpen...), next[:]...)
+	return append(line, lineEnd+"\n"...), next
+}

@@ -1,0 +1,138 @@
+package audit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// ErrLocked is wrapped by Open's error while another process writes the log.
+var ErrLocked = errors.New("another toolgate is writing the audit log")
+
+// Open takes over the log in dataDir, or starts one. It reads only the ends of
+// the segments.
+func Open(dataDir string, options Options) (*Log, error) {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	if err := os.MkdirAll(logDir(dataDir), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(dataDir, "audit.lock"), flock.SetPermissions(0o600))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("locking the audit log: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("%w in %s: stop it, or choose another data_dir", ErrLocked, dataDir)
+	}
+	l := &Log{
+		dataDir: dataDir, options: options, lock: lock, head: origin(), oldest: 1,
+		wake: make(chan struct{}, 1), stop: make(chan struct{}),
+	}
+	if err := l.load(); err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	l.upkeep.Go(l.keepUp)
+	return l, nil
+}
+
+func (l *Log) load() error {
+	r, err := OpenReader(l.dataDir)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	segments := r.segments
+	if n := len(segments); n > 0 && segments[n-1].size == 0 {
+		// A crash came between creating the segment and writing its header.
+		if err := os.Remove(segments[n-1].file.Name()); err != nil {
+			return err
+		}
+		segments = segments[:n-1]
+	}
+	key, err := readKey(l.dataDir)
+	if errors.Is(err, fs.ErrNotExist) && len(segments) == 0 {
+		key, err = createKey(l.dataDir)
+	}
+	if err != nil {
+		return l.unusable(err)
+	}
+	l.sealer = newSealer(key)
+	if len(segments) == 0 {
+		return l.rotate(l.now())
+	}
+	return l.resume(segments)
+}
+
+func (l *Log) unusable(cause error) error {
+	return fmt.Errorf("%w\nRestore it, or move %s and %s away to start a new log", cause, logDir(l.dataDir), keyPath(l.dataDir))
+}
+
+// resume takes the anchor from the newest header and not from what is on disk,
+// so that a restart does not excuse segments that were removed by hand.
+func (l *Log) resume(segments []*segment) (err error) {
+	newest := segments[len(segments)-1]
+	h := newest.header
+	if h == nil || h.Number != newest.number || !l.sealer.follows(h.prev(), h.frame) {
+		return l.unusable(fmt.Errorf("%s was renamed, has a damaged first line, or was written with another key", newest.file.Name()))
+	}
+	l.oldest = h.Oldest
+	if l.started, err = h.frame.time(); err != nil {
+		return err
+	}
+	for _, s := range segments {
+		if s.number < l.oldest {
+			l.pending.pruned = append(l.pending.pruned, s.number)
+		} else if err := l.adopt(s); err != nil {
+			return err
+		}
+	}
+	last := len(l.earlier) - 1
+	l.current, l.earlier = l.earlier[last], l.earlier[:last]
+	if l.file, err = os.OpenFile(newest.file.Name(), os.O_WRONLY, 0); err != nil {
+		return err
+	}
+	return l.repair(newest.torn)
+}
+
+// adopt counts a segment as kept, and goes on from its last readable record.
+// Damaged lines stay where they are, for Verify to report.
+func (l *Log) adopt(s *segment) error {
+	kept := extent{number: s.number, size: s.size, last: l.now()}
+	err := s.backward(func(line []byte) bool {
+		f, ok := parseFrame(line)
+		if !ok {
+			return true
+		}
+		written, err := f.time()
+		if err == nil {
+			kept.last, l.head = written, f.hash()
+			l.ids = idSource{stamp: f.stamp * 1000, clock: written.UnixMicro()}
+		}
+		return err != nil
+	})
+	l.earlier = append(l.earlier, kept)
+	return err
+}
+
+// repair drops a record that a crash cut short. Its call was never forwarded,
+// unless the power failed.
+func (l *Log) repair(torn int64) error {
+	if torn == 0 {
+		return nil
+	}
+	if err := l.file.Truncate(l.current.size); err != nil {
+		return errors.Join(err, l.file.Close())
+	}
+	l.options.Log.Warn("dropped a torn record from the end of the audit log", "file", l.file.Name(), "bytes", torn)
+	// A failure here stands in Err, and is no reason not to start.
+	_ = l.Note(&Act{Actor: self, Action: "audit.repair", Detail: fmt.Sprintf("dropped a torn record of %d bytes", torn)})
+	return nil
+}

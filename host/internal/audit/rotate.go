@@ -1,0 +1,106 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+const (
+	// Pruning frees whole segments, so each holds a small share of the bounds.
+	segmentsPerBound = 16
+	maxSegmentSize   = 64 << 20
+	// frameSize is at least what a line holds besides its fields.
+	frameSize = typeStart + len(typeDecision+`"`) + sealLength + 1
+)
+
+// extent is what the writer remembers of a segment.
+type extent struct {
+	number int64
+	size   int64
+	last   time.Time // of its last record
+}
+
+func (l *Log) segmentSize() int64 {
+	if l.options.MaxSize <= 0 {
+		return maxSegmentSize
+	}
+	return min(l.options.MaxSize/segmentsPerBound, maxSegmentSize)
+}
+
+func (l *Log) isFull(fieldsSize int) bool {
+	return l.current.size+int64(frameSize+fieldsSize) > l.segmentSize()
+}
+
+func (l *Log) isExpired(e extent, now time.Time) bool {
+	return l.options.MaxAge > 0 && now.Sub(e.last) > l.options.MaxAge
+}
+
+// isOverdue reports whether time, or a bound that was lowered, calls for a new segment.
+func (l *Log) isOverdue(now time.Time) bool {
+	aged := l.options.MaxAge > 0 && now.Sub(l.started) > l.options.MaxAge/segmentsPerBound
+	return aged && l.current.last.After(l.started) || l.isExpired(l.current, now) || l.excess(l.earlier, now) > 0
+}
+
+// excess is how many of the oldest segments must go, to leave room for a full
+// one besides and to keep nothing past its age.
+func (l *Log) excess(segments []extent, now time.Time) int {
+	total := l.segmentSize()
+	for _, e := range segments {
+		total += e.size
+	}
+	for i, e := range segments {
+		if (l.options.MaxSize <= 0 || total <= l.options.MaxSize) && !l.isExpired(e, now) {
+			return i
+		}
+		total -= e.size
+	}
+	return len(segments)
+}
+
+// rotate starts the next segment, whose header names the oldest one to keep.
+// Whatever waits for the disk is left to upkeep. The caller holds mu.
+func (l *Log) rotate(now time.Time) error {
+	kept := l.earlier
+	if l.file != nil {
+		if err := l.file.Truncate(l.current.size); err != nil { // what a failed write may have left
+			return fmt.Errorf("ending a segment of the audit log: %w", err)
+		}
+		kept = append(kept, l.current)
+	}
+	excess := l.excess(kept, now)
+	h := header{Number: l.current.number + 1, Oldest: l.oldest, Prev: string(l.head[:])}
+	if excess > 0 {
+		h.Oldest = kept[excess-1].number + 1
+	}
+	file, next, err := l.createSegment(h, now)
+	if err != nil {
+		return err
+	}
+	if l.file != nil {
+		l.pending.retired = append(l.pending.retired, l.file)
+	}
+	for _, e := range kept[:excess] {
+		l.pending.pruned = append(l.pending.pruned, e.number)
+	}
+	l.pending.syncDir = true
+	l.file, l.current, l.earlier, l.oldest, l.started, l.spent = file, next, kept[excess:], h.Oldest, now, false
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+func (l *Log) createSegment(h header, now time.Time) (*os.File, extent, error) {
+	next := extent{number: h.Number}
+	file, err := os.OpenFile(segmentPath(l.dataDir, h.Number), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, next, fmt.Errorf("starting a segment of the audit log: %w", err)
+	}
+	if err := l.put(file, &next, l.ids.next(now), now, typeSegment, h.fields()); err != nil {
+		return nil, next, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	return file, next, nil
+}

@@ -1,0 +1,197 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+const (
+	formatVersion = 1
+	blockSize     = 64 << 10
+)
+
+func logDir(dataDir string) string { return filepath.Join(dataDir, "audit") }
+
+func segmentName(number int64) string { return fmt.Sprintf("%010d.jsonl", number) }
+
+func segmentPath(dataDir string, number int64) string {
+	return filepath.Join(logDir(dataDir), segmentName(number))
+}
+
+// segmentNumbers lists the segments on disk, oldest first.
+func segmentNumbers(dataDir string) ([]int64, error) {
+	entries, err := os.ReadDir(logDir(dataDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var numbers []int64
+	for _, entry := range entries {
+		number, err := strconv.ParseInt(strings.TrimSuffix(entry.Name(), ".jsonl"), 10, 64)
+		if err == nil && entry.Name() == segmentName(number) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers, err
+}
+
+// header is the first record of a segment.
+type header struct {
+	Version int    `json:"version"`
+	Number  int64  `json:"number"`
+	Oldest  int64  `json:"oldest"` // the anchor: segments before this one were pruned
+	Prev    string `json:"prev"`   // the last hash of the segment before
+	frame   frame
+}
+
+func (h header) fields() []byte {
+	return fields{}.number("version", formatVersion).number("number", h.Number).
+		number("oldest", h.Oldest).text("prev", h.Prev).done()
+}
+
+func (h header) prev() digest { return digest([]byte(h.Prev)) }
+
+// segment is one file of the log, as it was when it was opened for reading.
+type segment struct {
+	file   *os.File
+	number int64
+	size   int64   // of its complete lines
+	torn   int64   // the bytes after those
+	header *header // nil if it is missing or damaged
+}
+
+func openSegment(dataDir string, number int64) (*segment, error) {
+	file, err := os.Open(segmentPath(dataDir, number))
+	if err != nil {
+		return nil, err
+	}
+	s := &segment{file: file, number: number}
+	if err = s.measure(); err == nil {
+		err = s.readHeader()
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *segment) measure() error {
+	total, err := s.file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	block := make([]byte, 4096)
+	for end := total; end > 0 && s.size == 0; end -= int64(len(block)) {
+		start := max(0, end-int64(len(block)))
+		// The file ends early if the writer has just taken back a failed write.
+		n, err := s.file.ReadAt(block[:end-start], start)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if i := bytes.LastIndexByte(block[:n], '\n'); i >= 0 {
+			s.size = start + int64(i) + 1
+		}
+	}
+	s.torn = total - s.size
+	return nil
+}
+
+func (s *segment) readHeader() error {
+	var h header
+	err := s.forward(0, func(line []byte, _ int64) bool {
+		var framed bool
+		h.frame, framed = parseFrame(bytes.Clone(line))
+		if json.Unmarshal(line, &h) == nil && framed && h.frame.is(typeSegment) && len(h.Prev) == hashLength {
+			s.header = &h
+		}
+		return false
+	})
+	if h.Version > formatVersion {
+		return fmt.Errorf("%s has format version %d, and this toolgate reads up to %d: upgrade toolgate",
+			s.file.Name(), h.Version, formatVersion)
+	}
+	return err
+}
+
+// forward visits lines from an offset on, until visit returns false. A line is
+// valid only during its visit. One that is longer than any record comes in pieces.
+func (s *segment) forward(offset int64, visit func(line []byte, offset int64) bool) error {
+	lines := bufio.NewScanner(io.NewSectionReader(s.file, offset, s.size-offset))
+	lines.Buffer(make([]byte, blockSize), 2*maxLine)
+	lines.Split(splitLines)
+	for lines.Scan() && visit(bytes.TrimSuffix(lines.Bytes(), []byte("\n")), offset) {
+		offset += int64(len(lines.Bytes()))
+	}
+	return lines.Err()
+}
+
+// splitLines differs from bufio.ScanLines in keeping every byte.
+func splitLines(data []byte, _ bool) (int, []byte, error) {
+	if i := bytes.IndexByte(data, '\n'); i >= 0 {
+		return i + 1, data[:i+1], nil
+	}
+	if len(data) > maxLine {
+		return len(data), data, nil
+	}
+	return 0, nil, nil
+}
+
+// backward is forward from the last line to the first.
+func (s *segment) backward(visit func(line []byte) bool) error {
+	var block, rest []byte // rest is the end of a line that starts in an earlier block
+	for end := s.size - 1; end > 0; end -= blockSize {
+		start := max(0, end-blockSize)
+		block = append(append(block[:0], make([]byte, end-start)...), rest...)
+		if _, err := s.file.ReadAt(block[:end-start], start); err != nil {
+			return err
+		}
+		unread := block
+		for i := bytes.LastIndexByte(unread, '\n'); i >= 0; i = bytes.LastIndexByte(unread, '\n') {
+			if !visit(unread[i+1:]) {
+				return nil
+			}
+			unread = unread[:i]
+		}
+		rest = append(rest[:0], unread[:min(len(unread), maxLine)]...)
+	}
+	if s.size > 0 {
+		visit(rest)
+	}
+	return nil
+}
+
+// seek is the offset of a line that comes before, and near, every record with the stamp.
+func (s *segment) seek(stamp int64) (int64, error) {
+	low, high := int64(0), s.size
+	for high-low > blockSize {
+		middle, earlier := low+(high-low)/2, false
+		err := s.forward(middle, func(line []byte, offset int64) bool {
+			// The first line is a part of one, and its arguments could imitate a frame.
+			f, ok := parseFrame(line)
+			if !ok || offset == middle {
+				return true
+			}
+			if earlier = f.stamp < stamp; earlier {
+				low = offset
+			}
+			return false
+		})
+		if err != nil {
+			return 0, err
+		}
+		if !earlier {
+			high = middle
+		}
+	}
+	return low, nil
+}
