@@ -1,0 +1,173 @@
+package auth
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+)
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+// Manager changes grants in the store, from where running gateways pick them up.
+type Manager struct {
+	Store  *store.Store
+	Config *config.Config
+}
+
+// Create makes a grant with the Name, Upstream, Policy, Labels and Expires of
+// want. The token that it returns is kept nowhere. The caller checks the policy.
+func (m Manager) Create(ctx context.Context, want Grant) (*Grant, string, error) {
+	if err := m.checkNew(&want); err != nil {
+		return nil, "", err
+	}
+	token, r := newToken(), newRecord()
+	r.Hash, r.Upstream, r.Policy, r.Labels, r.Expires = hashToken(token), want.Upstream, want.Policy, want.Labels, want.Expires
+	err := m.Store.Update(ctx, space, func(tx store.Tx) error {
+		old, err := get(tx, want.Name)
+		if err != nil {
+			return err
+		}
+		if old.created() {
+			return fmt.Errorf("grant %q already exists; rotate it for a new token, or revoke it to free the name", want.Name)
+		}
+		return put(tx, want.Name, r)
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return r.grant(want.Name, nil), token, nil
+}
+
+func (m Manager) checkNew(want *Grant) error {
+	switch {
+	case !validName.MatchString(want.Name):
+		return fmt.Errorf("%q cannot name a grant; use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit", want.Name)
+	case m.Config.Grants[want.Name] != nil:
+		return fmt.Errorf("grant %q already exists: it is declared in %s", want.Name, m.Config.Path)
+	case m.Config.Upstreams[want.Upstream] == nil:
+		return fmt.Errorf("%s has no upstream %q%s", m.Config.Path, want.Upstream, suggest(want.Upstream, slices.Sorted(maps.Keys(m.Config.Upstreams))))
+	case want.refusal() != nil:
+		return fmt.Errorf("the expiry %s has already passed", want.Expires.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// Rotate replaces a grant's token and keeps its ID. For a declared grant it
+// rewrites the token file and lifts a revocation.
+func (m Manager) Rotate(ctx context.Context, name string) (*Grant, string, error) {
+	token := newToken()
+	g, err := m.change(ctx, name, func(r *record) error {
+		if err := m.checkRotation(name, r); err != nil {
+			return err
+		}
+		r.Hash, r.Revoked = hashToken(token), false
+		if r.Declared {
+			return writeToken(m.Config.Grants[name].TokenFile, token)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return g, token, nil
+}
+
+func (m Manager) checkRotation(name string, r *record) error {
+	g := r.grant(name, m.Config.Grants)
+	switch {
+	case g == nil:
+		return fmt.Errorf("grant %q is no longer declared in %s", name, m.Config.Path)
+	case !g.Declared && g.refusal() != nil:
+		return fmt.Errorf("grant %q is %s; create it again", name, g.Status())
+	case g.expired():
+		return fmt.Errorf("grant %q is expired; change its expiry in %s", name, m.Config.Path)
+	}
+	return nil
+}
+
+// Revoke stops a grant's token from working. Revoking it again changes nothing.
+func (m Manager) Revoke(ctx context.Context, name string) (*Grant, error) {
+	return m.change(ctx, name, func(r *record) error {
+		r.Revoked = true
+		return nil
+	})
+}
+
+// List is every grant by name, revoked and expired ones included.
+func (m Manager) List(ctx context.Context) ([]*Grant, error) {
+	records, err := decodeAll(m.Store.List(ctx, space, ""))
+	if err != nil {
+		return nil, err
+	}
+	for name := range m.Config.Grants {
+		if m.unrecorded(name, records[name]) {
+			records[name] = &record{Declared: true}
+		}
+	}
+	var grants []*Grant
+	for name, r := range records {
+		if g := r.grant(name, m.Config.Grants); g != nil {
+			grants = append(grants, g)
+		}
+	}
+	return sortByName(grants), nil
+}
+
+// unrecorded reports whether name is declared but no gateway has recorded that.
+func (m Manager) unrecorded(name string, r *record) bool {
+	return m.Config.Grants[name] != nil && (r == nil || !r.Declared && !r.created())
+}
+
+func (m Manager) change(ctx context.Context, name string, edit func(*record) error) (*Grant, error) {
+	var r *record
+	err := m.Store.Update(ctx, space, func(tx store.Tx) (err error) {
+		if r, err = m.find(tx, name); err != nil {
+			return err
+		}
+		if err := edit(r); err != nil {
+			return err
+		}
+		return put(tx, name, r)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if g := r.grant(name, m.Config.Grants); g != nil {
+		return g, nil
+	}
+	// It has left the file, but a running gateway may have been serving it.
+	return &Grant{Name: name, ID: r.ID, Created: r.Created, Declared: true, Revoked: r.Revoked}, nil
+}
+
+func (m Manager) find(tx store.Tx, name string) (*record, error) {
+	r, err := get(tx, name)
+	if err != nil {
+		return nil, err
+	}
+	if m.unrecorded(name, r) {
+		r = newRecord()
+		r.Declared = true
+		// A broken token file must not stand in the way of revoking or rotating.
+		if token, err := ReadToken(m.Config.Grants[name].TokenFile); err == nil {
+			r.Hash = hashToken(token)
+		}
+	}
+	if r == nil {
+		return nil, fmt.Errorf("there is no grant %q; 'toolgate grant list' shows them", name)
+	}
+	return r, nil
+}
+
+func suggest(word string, known []string) string {
+	if len(known) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %q?", diag.Nearest(word, known))
+}

@@ -1,0 +1,143 @@
+package auth
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+)
+
+const (
+	// tokenPrefix lets people and secret scanners recognise a generated token.
+	tokenPrefix    = "toolgate_"
+	minTokenLength = 32
+	maxTokenLength = 4096
+)
+
+func newToken() string {
+	var secret [32]byte
+	rand.Read(secret[:])
+	return tokenPrefix + hex.EncodeToString(secret[:])
+}
+
+// hashToken needs no salt or stretching, since tokens are long and random.
+func hashToken(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:])
+}
+
+// ReadToken reads a token file. Its errors never quote the file.
+func ReadToken(file string) (string, error) {
+	text, err := diag.ReadText(file)
+	if err != nil {
+		return "", err
+	}
+	token := strings.TrimSpace(string(text))
+	switch {
+	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return "", fmt.Errorf("%s must hold just the token: one line of ASCII without spaces", file)
+	case len(token) < minTokenLength:
+		return "", fmt.Errorf("the token in %s has %d characters and needs at least %d", file, len(token), minTokenLength)
+	case len(token) > maxTokenLength:
+		return "", fmt.Errorf("the token in %s has %d characters and may have at most %d", file, len(token), maxTokenLength)
+	}
+	return token, nil
+}
+
+// Check reports the token files that Open would refuse. It writes nothing.
+func Check(declared map[string]*config.Grant) diag.Problems {
+	_, problems := readHashes(declared)
+	return problems
+}
+
+// readHashes has the token's hash for each grant whose file exists.
+func readHashes(declared map[string]*config.Grant) (map[string]string, diag.Problems) {
+	var problems diag.Problems
+	hashes, owners := map[string]string{}, map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		file := declared[name].TokenFile
+		identity := "file " + file // grants that share a missing file would share its token
+		if !missing(file) {
+			token, err := ReadToken(file)
+			if err != nil {
+				problems.Add(diag.Position{File: file}, "grant %q: %v; fix the file, or delete it to have a token generated", name, err)
+				continue
+			}
+			identity = hashToken(token)
+			hashes[name] = identity
+		}
+		if owner, taken := owners[identity]; taken {
+			problems.Add(diag.Position{File: file}, "grants %q and %q have the same token; give each a token_file and a token of its own", owner, name)
+		}
+		owners[identity] = name
+	}
+	return hashes, problems
+}
+
+func missing(file string) bool {
+	_, err := os.Lstat(file)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// ensureTokens generates the missing token files and has every token's hash.
+func ensureTokens(declared map[string]*config.Grant) (map[string]string, error) {
+	hashes, problems := readHashes(declared)
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	for name, grant := range declared {
+		if hashes[name] != "" {
+			continue
+		}
+		token := newToken()
+		if err := writeToken(grant.TokenFile, token); err != nil {
+			return nil, err
+		}
+		hashes[name] = hashToken(token)
+	}
+	return hashes, nil
+}
+
+func writeToken(file, token string) error {
+	if target, err := filepath.EvalSymlinks(file); err == nil {
+		file = target // whoever reads the target must get the new token
+	}
+	if err := replaceFile(file, token+"\n"); err != nil {
+		return fmt.Errorf("cannot write the token file %s: %w", file, err)
+	}
+	return nil
+}
+
+// replaceFile writes a private file so that readers see the old text or the new.
+func replaceFile(file, text string) error {
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	next, err := os.CreateTemp(filepath.Dir(file), ".token-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(next.Name())
+	_, err = next.WriteString(text)
+	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(next.Name(), file); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(file))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

@@ -1,0 +1,222 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+const (
+	maxCounters = 200_000
+	sweepEvery  = 10 * time.Second
+)
+
+// ErrTooManyCounters refuses a charge that would need one counter too many.
+var ErrTooManyCounters = errors.New("too many limit counters are in use; try again when older ones have expired")
+
+// Charge asks for Amount from the counter that Key and Window name.
+type Charge struct {
+	Key         string
+	Window      time.Duration
+	Max, Amount int64
+	// Minted marks a key that agents can make more of, such as a session's. These
+	// get half of the room for counters, so that they cannot crowd out the rest.
+	Minted bool
+}
+
+// Exceeded says which charge does not fit: of several, the one that must wait longest.
+type Exceeded struct {
+	Index      int
+	RetryAfter time.Duration // 0 if waiting will not help
+}
+
+// Reservation is what one Reserve took. The zero value took nothing.
+type Reservation struct {
+	taken *[]entry // shared by copies, and emptied by Refund
+}
+
+// counterID is a hash, so that a counter's size does not depend on its key.
+type counterID [16]byte
+
+// An entry is one change to one counter.
+type entry struct {
+	id counterID
+	bucket
+}
+
+// Counters are sliding-window limits, safe for concurrent use.
+type Counters struct {
+	mu        sync.Mutex
+	clock     clock
+	live      map[counterID]*counter
+	room      int
+	nextSweep int64
+	journal   *journal     // nil for scratch counters
+	stop      func() error // nil for scratch counters
+}
+
+// ScratchCounters are counters that are kept nowhere.
+func ScratchCounters(now func() time.Time) *Counters {
+	return &Counters{clock: clock{source: now}, live: map[counterID]*counter{}, room: maxCounters}
+}
+
+// Reserve takes all the charges or none. What it took is in the journal when it
+// returns. Charges that name the same counter add up.
+func (c *Counters) Reserve(_ context.Context, charges []Charge) (Reservation, *Exceeded, error) {
+	if len(charges) == 0 {
+		return Reservation{}, nil, nil
+	}
+	entries, err := entriesFor(charges)
+	if err != nil {
+		return Reservation{}, nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.clock.read()
+	if now >= c.nextSweep {
+		c.sweep(now)
+	}
+	if exceeded := c.exceeded(now, charges, entries); exceeded != nil {
+		return Reservation{}, exceeded, nil
+	}
+	if !c.hasRoom(charges, entries) {
+		return Reservation{}, nil, ErrTooManyCounters
+	}
+	for i := range entries {
+		entries[i].expires = expiry(now, charges[i].Window)
+	}
+	if err := c.commit(now, entries); err != nil {
+		return Reservation{}, nil, err
+	}
+	return Reservation{&entries}, nil, nil
+}
+
+// Refund gives a reservation back, once however often it is called.
+func (c *Counters) Refund(_ context.Context, r Reservation) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.taken == nil || len(*r.taken) == 0 {
+		return nil
+	}
+	var refunds []entry
+	for _, e := range *r.taken {
+		e.amount = -e.amount
+		refunds = append(refunds, e)
+	}
+	if err := c.commit(c.clock.read(), refunds); err != nil {
+		return err
+	}
+	*r.taken = nil
+	return nil
+}
+
+// Usage is how much of each charge's counter is in use.
+func (c *Counters) Usage(_ context.Context, charges []Charge) ([]int64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.clock.read()
+	used := make([]int64, len(charges))
+	for i, charge := range charges {
+		if counter := c.find(now, charge.id()); counter != nil {
+			used[i] = counter.used
+		}
+	}
+	return used, nil
+}
+
+func (c Charge) id() counterID {
+	name := binary.BigEndian.AppendUint64(make([]byte, 0, 256), uint64(c.Window))
+	sum := sha256.Sum256(append(name, c.Key...))
+	return counterID(sum[:])
+}
+
+func entriesFor(charges []Charge) ([]entry, error) {
+	entries := make([]entry, len(charges))
+	for i, charge := range charges {
+		if charge.Window <= 0 || charge.Max < 0 || charge.Amount < 0 {
+			return nil, fmt.Errorf("cannot charge %d against a limit of %d per %s", charge.Amount, charge.Max, charge.Window)
+		}
+		entries[i] = entry{charge.id(), bucket{amount: charge.Amount}}
+	}
+	return entries, nil
+}
+
+func (c *Counters) exceeded(now int64, charges []Charge, entries []entry) *Exceeded {
+	var worst *Exceeded
+	asked := map[counterID]int64{}
+	for i, e := range entries {
+		if e.amount > charges[i].Max-asked[e.id] {
+			return &Exceeded{Index: i}
+		}
+		asked[e.id] += e.amount
+		counter := c.find(now, e.id)
+		if counter == nil {
+			continue
+		}
+		wait := counter.wait(now, charges[i].Max-asked[e.id])
+		if wait > 0 && (worst == nil || wait > worst.RetryAfter) {
+			worst = &Exceeded{i, wait}
+		}
+	}
+	return worst
+}
+
+func (c *Counters) hasRoom(charges []Charge, entries []entry) bool {
+	count := len(c.live)
+	for i, e := range entries {
+		if c.live[e.id] != nil {
+			continue
+		}
+		if count++; count > c.room || charges[i].Minted && count > c.room/2 {
+			return false
+		}
+	}
+	return true
+}
+
+// commit changes nothing in memory that the journal has not taken.
+func (c *Counters) commit(now int64, entries []entry) error {
+	if c.journal != nil {
+		if err := c.journal.append(now, entries); err != nil {
+			return fmt.Errorf("cannot write the limit counters: %w", err)
+		}
+	}
+	c.apply(now, entries)
+	return nil
+}
+
+func (c *Counters) apply(now int64, entries []entry) {
+	for _, e := range entries {
+		target := c.find(now, e.id)
+		if target == nil {
+			if e.amount <= 0 {
+				continue
+			}
+			target = &counter{}
+			c.live[e.id] = target
+		}
+		target.add(e.bucket)
+	}
+}
+
+// find is a counter without what has expired, or nil.
+func (c *Counters) find(now int64, id counterID) *counter {
+	counter := c.live[id]
+	if counter != nil {
+		counter.expire(now)
+	}
+	return counter
+}
+
+func (c *Counters) sweep(now int64) {
+	for id, counter := range c.live {
+		if counter.expire(now); counter.used == 0 {
+			delete(c.live, id)
+		}
+	}
+	c.nextSweep = addCapped(now, int64(sweepEvery))
+}

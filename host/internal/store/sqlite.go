@@ -1,0 +1,124 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	_ "modernc.org/sqlite" // the database/sql driver
+)
+
+const (
+	databaseFile    = "store.db"
+	databaseOptions = "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)" +
+		"&_pragma=synchronous(FULL)&_pragma=secure_delete(ON)"
+	databaseConnections = 4
+)
+
+// migrations lead from each format version to the next. Only ever append.
+func migrations() []string {
+	return []string{
+		`CREATE TABLE records (space TEXT, key TEXT, value BLOB, PRIMARY KEY (space, key)) STRICT, WITHOUT ROWID;
+		 CREATE TABLE versions (space TEXT PRIMARY KEY, version INTEGER NOT NULL) STRICT, WITHOUT ROWID`,
+	}
+}
+
+// Open opens the store in dataDir, creating both if need be.
+func Open(dataDir string) (*Store, error) {
+	path, err := filepath.Abs(filepath.Join(dataDir, databaseFile))
+	if err != nil {
+		return nil, err
+	}
+	if err := makeDataDir(dataDir); err != nil {
+		return nil, err
+	}
+	s, err := openFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the store %s: %w", path, err)
+	}
+	return s, nil
+}
+
+// Scratch is an empty store in memory.
+func Scratch() (*Store, error) {
+	// Each connection would get a database of its own.
+	return connect(":memory:", 1)
+}
+
+func makeDataDir(dataDir string) error {
+	if err := os.MkdirAll(dataDir, 0o700); err != nil {
+		return fmt.Errorf("cannot create the data folder: %w", err)
+	}
+	return nil
+}
+
+func openFile(path string) (*Store, error) {
+	// SQLite fails rather than waits when two processes switch a new file to WAL.
+	opening := flock.New(path + ".lock")
+	if err := opening.Lock(); err != nil {
+		return nil, err
+	}
+	defer opening.Close()
+	if err := createPrivate(path); err != nil {
+		return nil, err
+	}
+	address := url.URL{Scheme: "file", Path: path, RawQuery: databaseOptions}
+	return connect(address.String(), databaseConnections)
+}
+
+// createPrivate sets the mode that SQLite copies to its other files. It never
+// opens an existing database: closing it would drop this process's locks.
+func createPrivate(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func connect(address string, connections int) (*Store, error) {
+	db, err := sql.Open("sqlite", address)
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(connections)
+	if err := migrate(db); err != nil {
+		db.Close()
+		return nil, err
+	}
+	return &Store{db}, nil
+}
+
+func migrate(db *sql.DB) error {
+	tx, err := db.Begin()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	var format int
+	if err := tx.QueryRow(`PRAGMA user_version`).Scan(&format); err != nil {
+		return err
+	}
+	steps := migrations()
+	if format < 0 || format > len(steps) {
+		return newerFormat(format, len(steps))
+	}
+	for ; format < len(steps); format++ {
+		if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", steps[format], format+1)); err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
+}
+
+func newerFormat(found, known int) error {
+	return fmt.Errorf("it has format %d and this toolgate knows formats up to %d; use a newer toolgate", found, known)
+}
