@@ -1,0 +1,143 @@
+package meter
+
+// A tick stands for up to 64 bytes of code run, or of memory moved.
+const tickShift = 6
+
+// growTicks is the cost of memory.grow, which leaves compiled code.
+const growTicks = 16
+
+func ticks(size int) int { return 1 + size>>tickShift }
+
+// frameWeight estimates the stack that one call takes. Counting the size of the
+// code covers spilled values, and bounds what can run while calls return.
+func frameWeight(locals, size int) int { return 256 + 16*locals + size }
+
+// body rewrites one function.
+type body struct {
+	*rewriter
+	r      *reader
+	out    []byte
+	own    int // the guest's parameters and locals; two more are added
+	blocks []block
+	calls  bool
+}
+
+// block is an open block. Its fields are set for a loop, whose cost is known only at its end.
+type block struct{ costAt, from int }
+
+// stackLocal holds the stack use up to and including this call. It is written to
+// the global before each call, so no way out of a function has to undo anything.
+func (b *body) stackLocal() int  { return b.own }
+func (b *body) lengthLocal() int { return b.own + 1 }
+
+func (w *rewriter) code(out []byte, section *reader) []byte {
+	if w.bodies == len(w.types) {
+		section.malformed("a body has no function")
+		return out
+	}
+	r := section.sized()
+	size := len(r.data) - r.pos
+	b := body{rewriter: w, r: r, own: w.params[w.types[w.bodies]], blocks: []block{{}}}
+	w.bodies++
+
+	head := b.declareLocals()
+	b.out = make([]byte, 0, size+size/2)
+	for len(b.blocks) > 0 && r.err == nil {
+		b.instruction()
+	}
+	if err := r.failure(); err != nil {
+		section.fail("%w", err)
+	}
+	if b.calls {
+		head = b.appendStackCheck(head, frameWeight(b.own, size))
+	}
+	head = b.appendCharge(appendConst(b.appendFuel(head), ticks(size)))
+	return append(append(appendUint(out, len(head)+len(b.out)), head...), b.out...)
+}
+
+func (b *body) declareLocals() []byte {
+	groups := b.r.length()
+	from := b.r.pos
+	for range groups {
+		count := b.r.atMost(min(maxFunctionLocals-b.own, maxModuleLocals-b.locals), "locals")
+		b.r.valueType()
+		b.own += count
+		b.locals += count
+	}
+	return append(append(appendUint(nil, groups+1), b.r.since(from)...), 2, typeI32)
+}
+
+func (b *body) instruction() {
+	r := b.r
+	from := r.pos
+	op := r.byte()
+	switch op {
+	case opCall:
+		b.beforeCall()
+		b.out = b.functionIndex(append(b.out, op), r)
+		return
+	case opCallIndirect:
+		b.beforeCall()
+		r.index(len(b.params), "type")
+		r.u32()
+	case opLocalGet, opLocalSet, opLocalTee:
+		r.index(b.own, "local")
+	case opMisc:
+		if miscOperands(r) {
+			b.chargeLength()
+		}
+	default:
+		b.skipOperands(r, op)
+	}
+	b.out = append(b.out, r.since(from)...)
+	b.after(op)
+}
+
+func (b *body) after(op byte) {
+	switch op {
+	case opBlock, opIf:
+		b.blocks = append(b.blocks, block{})
+	case opLoop:
+		b.out = b.appendFuel(b.out)
+		b.blocks = append(b.blocks, block{costAt: len(b.out), from: b.r.pos})
+		b.out = b.appendCharge(appendConst(b.out, 0))
+	case opEnd:
+		last := len(b.blocks) - 1
+		if loop := b.blocks[last]; loop.costAt > 0 {
+			copy(b.out[loop.costAt:], appendConst(nil, ticks(b.r.pos-loop.from)))
+		}
+		b.blocks = b.blocks[:last]
+	case opMemoryGrow:
+		b.out = b.appendCharge(appendConst(b.appendFuel(b.out), growTicks))
+	}
+}
+
+func (b *body) beforeCall() {
+	b.calls = true
+	b.out = indexed(indexed(b.out, opLocalGet, b.stackLocal()), opGlobalSet, b.stackGlobal())
+}
+
+func (b *body) chargeLength() {
+	out := indexed(b.out, opLocalTee, b.lengthLocal())
+	out = indexed(b.appendFuel(out), opLocalGet, b.lengthLocal())
+	b.out = b.appendCharge(append(out, opI32Const, tickShift, opI32ShrU, opI32Const, 1, opI32Add))
+}
+
+func (b *body) appendFuel(out []byte) []byte { return indexed(out, opGlobalGet, b.fuelGlobal()) }
+
+// appendCharge follows the fuel and a cost: fuel -= cost; if fuel < 0 { fuel = refuel() }.
+func (b *body) appendCharge(out []byte) []byte {
+	out = indexed(append(out, opI32Sub), opGlobalSet, b.fuelGlobal())
+	out = append(b.appendFuel(out), opI32Const, 0, opI32LtS, opIf, emptyBlock, opCall, 0)
+	return append(indexed(out, opGlobalSet, b.fuelGlobal()), opEnd)
+}
+
+// appendStackCheck appends: used = stack + weight; if used > MaxStack { stack = used; trap }.
+func (b *body) appendStackCheck(out []byte, weight int) []byte {
+	out = append(appendConst(indexed(out, opGlobalGet, b.stackGlobal()), weight), opI32Add)
+	out = append(appendConst(indexed(out, opLocalTee, b.stackLocal()), MaxStack), opI32GtU, opIf, emptyBlock)
+	out = indexed(indexed(out, opLocalGet, b.stackLocal()), opGlobalSet, b.stackGlobal())
+	return append(out, opUnreachable, opEnd)
+}
+
+func indexed(out []byte, op byte, index int) []byte { return appendUint(append(out, op), index) }

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package plugin
+
+// pageMap exists on Linux only. Elsewhere all memory is copied after each call.
+type pageMap struct{}
+
+func openPageMap() *pageMap { return nil }
+
+func (*pageMap) close() error { return nil }
+
+func (*pageMap) capture(memory []byte) memoryImage { return copyImage(memory) }

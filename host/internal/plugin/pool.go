@@ -1,0 +1,180 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+)
+
+// idleLife is how long an unused instance is kept, apart from the last.
+const idleLife = 10 * time.Second
+
+// pool holds the instances of one loaded plugin.
+type pool struct {
+	settings
+	host  *Host
+	code  *code
+	image *image
+	log   *slog.Logger
+	seats *seats
+	users int // Loads not yet closed; guarded by Host.mu
+
+	mu      sync.Mutex
+	idle    []*instance // the most recently used is last
+	running int         // calls, and replacements being built
+	closed  bool
+	trimmer *time.Timer // set while a trim is due
+}
+
+func newPool(ctx context.Context, h *Host, c *code, s settings) (*pool, error) {
+	if s.config != "" && !c.has(exportConfigure) {
+		return nil, fmt.Errorf("it is given a config, but the module does not export %s", exportConfigure)
+	}
+	p := &pool{settings: s, host: h, code: c, log: h.log.With("plugin", s.name), seats: newSeats(h.instances)}
+	first, err := newInstance(c, s.memory, p.log)
+	if err != nil {
+		return nil, err
+	}
+	if err := first.run(ctx, h.loadTimeout, func() error { return first.initialize(c, s.config) }); err != nil {
+		first.close()
+		return nil, err
+	}
+	p.image = first.capture(h.pages)
+	if err := first.adopt(p.image); err != nil {
+		first.close()
+		p.image.memory.free()
+		return nil, err
+	}
+	p.idle = []*instance{first}
+	return p, nil
+}
+
+// use lends work an instance in the state of the image.
+func (p *pool) use(ctx context.Context, grant string, work func(*instance) error) error {
+	if !p.enter() {
+		return errClosed
+	}
+	// Longer than a short timeout, so that a burst of quick calls can queue.
+	vacate, err := p.seats.take(ctx, grant, max(2*p.timeout, time.Second))
+	if err != nil {
+		p.leave()
+		return err
+	}
+	finish := func(in *instance) {
+		p.put(in)
+		vacate()
+		p.leave()
+	}
+	in, err := p.get()
+	if err != nil {
+		finish(nil)
+		return err
+	}
+	if err = work(in); err == nil && in.restore(p.image) {
+		finish(in)
+		return nil
+	}
+	// The grant keeps its seat meanwhile, so failing calls cannot crowd others out.
+	go func() {
+		in.close()
+		replacement, _ := p.build() // if this fails, the next call tries again and says why
+		finish(replacement)
+	}()
+	return err
+}
+
+func (p *pool) build() (*instance, error) {
+	in, err := newInstance(p.code, p.memory, p.log)
+	if err != nil {
+		return nil, err
+	}
+	if err := in.adopt(p.image); err != nil {
+		in.close()
+		return nil, err
+	}
+	return in, nil
+}
+
+func (p *pool) get() (*instance, error) {
+	p.mu.Lock()
+	last := len(p.idle) - 1
+	if last < 0 {
+		p.mu.Unlock()
+		return p.build()
+	}
+	defer p.mu.Unlock()
+	in := p.idle[last]
+	p.idle = slices.Delete(p.idle, last, last+1)
+	return in, nil
+}
+
+func (p *pool) put(in *instance) {
+	if in == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	in.idleSince = time.Now()
+	p.idle = append(p.idle, in)
+	p.scheduleTrim()
+}
+
+func (p *pool) scheduleTrim() {
+	if p.trimmer == nil && len(p.idle) > 1 {
+		p.trimmer = time.AfterFunc(idleLife, p.trim)
+	}
+}
+
+func (p *pool) trim() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.idle) > 1 && time.Since(p.idle[0].idleSince) >= idleLife {
+		p.idle[0].close()
+		p.idle = slices.Delete(p.idle, 0, 1)
+	}
+	p.trimmer = nil
+	p.scheduleTrim()
+}
+
+func (p *pool) enter() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.running++
+	}
+	return !p.closed
+}
+
+func (p *pool) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.running--
+	p.freeIfDone()
+}
+
+// close is called once.
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.freeIfDone()
+}
+
+func (p *pool) freeIfDone() {
+	if !p.closed || p.running > 0 {
+		return
+	}
+	if p.trimmer != nil {
+		p.trimmer.Stop()
+	}
+	for _, in := range p.idle {
+		in.close()
+	}
+	p.idle = nil
+	p.image.memory.free()
+	p.host.releaseCode(p.code)
+	p.host.live.Done()
+}

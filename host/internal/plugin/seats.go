@@ -1,0 +1,81 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// seats bounds a plugin's instances, and lets one grant hold at most half of them.
+type seats struct {
+	all chan struct{}
+
+	mu     sync.Mutex
+	shares map[string]*share // of grants that hold or await a seat
+}
+
+type share struct {
+	held    chan struct{}
+	callers int
+}
+
+func newSeats(count int) *seats {
+	return &seats{all: make(chan struct{}, count), shares: map[string]*share{}}
+}
+
+// take waits its turn for a seat, and returns the function that gives it back.
+func (s *seats) take(ctx context.Context, grant string, patience time.Duration) (vacate func(), err error) {
+	own, deadline := s.join(grant), time.Now().Add(patience)
+	if occupy(ctx, own.held, deadline) {
+		if occupy(ctx, s.all, deadline) {
+			return func() {
+				<-s.all
+				<-own.held
+				s.part(grant, own)
+			}, nil
+		}
+		<-own.held
+	}
+	s.part(grant, own)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return nil, fmt.Errorf("no instance came free in %v: bounds.plugin_instances is %d, of which one grant may use %d",
+		patience, cap(s.all), cap(own.held))
+}
+
+func occupy(ctx context.Context, seats chan struct{}, deadline time.Time) bool {
+	select {
+	case seats <- struct{}{}: // spares the usual call a timer
+		return true
+	default:
+	}
+	select {
+	case seats <- struct{}{}:
+		return true
+	case <-ctx.Done():
+	case <-time.After(time.Until(deadline)):
+	}
+	return false
+}
+
+func (s *seats) join(grant string) *share {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	own := s.shares[grant]
+	if own == nil {
+		own = &share{held: make(chan struct{}, max(1, cap(s.all)/2))}
+		s.shares[grant] = own
+	}
+	own.callers++
+	return own
+}
+
+func (s *seats) part(grant string, own *share) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if own.callers--; own.callers == 0 {
+		delete(s.shares, grant)
+	}
+}
