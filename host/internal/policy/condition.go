@@ -1,0 +1,163 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// quantifier is what [*] means in a condition.
+type quantifier bool
+
+const (
+	anyElement   quantifier = false
+	everyElement quantifier = true
+)
+
+// condition is one test of the values at a path.
+type condition struct {
+	path      *path
+	test      test
+	over      quantifier
+	ifMissing bool   // the answer for an absent or null value
+	secret    bool   // the path overlaps one that is redacted
+	phrase    string // completes "args.x must …"
+}
+
+// conditions hold if each of them does.
+type conditions []*condition
+
+func readConditions(list *node, over quantifier, redacted []*path) conditions {
+	var all conditions
+	for _, n := range list.elements() {
+		if c := readCondition(n, over); c != nil {
+			c.secret = slices.ContainsFunc(redacted, c.path.overlaps)
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+func readCondition(n *node, over quantifier) *condition {
+	if !n.object("path", "op", "value", "default") {
+		return nil
+	}
+	c := &condition{path: readPath(n.need("path", `"args.name"`)), over: over}
+	op, operand := readOperator(n.need("op", `"eq"`)), n.need("value", "true")
+	if op == nil || operand == nil {
+		return nil
+	}
+	before := len(*n.problems)
+	c.test = op.compile(operand)
+	if c.path == nil || len(*n.problems) > before {
+		return nil
+	}
+	c.phrase = op.phrase + " " + diag.Clip(string(operand.value()), maxOperand)
+	if op.name == "exists" {
+		c.phrase, c.ifMissing = "be given", !operand.flag()
+		if c.ifMissing {
+			c.phrase = "be left out"
+		}
+	}
+	if _, f := c.test(wire.Quote("")); f != nil && c.path.ofGrant() {
+		operand.fail("%s is always a string, so this would deny every call; compare it with a string", c.path.text)
+	}
+	c.readDefault(n.get("default"))
+	return c
+}
+
+// readDefault settles the answer for a missing value. With [*] in the path the
+// default stands for one element or, as a list, for all of them.
+func (c *condition) readDefault(n *node) {
+	if n == nil {
+		return
+	}
+	if n.kind == wire.Null {
+		n.fail(`a null "default" is the same as none; remove it`)
+		return
+	}
+	holds, f := c.test(n.value())
+	if f != nil && n.kind == wire.List && c.path.fansOut() {
+		each := *c
+		each.path = &path{steps: []step{{index: anyIndex}}}
+		holds, _, f = each.evaluate(&Call{Arguments: n.value()})
+	}
+	if f != nil {
+		n.fail(`"default" %s; give it the type that the condition compares`, f.complaint)
+	}
+	c.ifMissing = holds
+}
+
+// evaluate reads every value even when the answer is known, because a later one
+// may have the wrong type. The witness is the first value that settled the answer.
+func (c *condition) evaluate(call *Call) (holds bool, witness wire.Value, f *fault) {
+	settled := false
+	f = c.path.visit(call, func(v wire.Value) (f *fault) {
+		answer := c.ifMissing
+		if !v.Missing() {
+			answer, f = c.test(v)
+		}
+		if !settled && answer != bool(c.over) {
+			settled, witness = true, v
+		}
+		return f
+	})
+	return settled != bool(c.over), witness, f
+}
+
+// outcome is the first of some conditions that does not hold, if there is one.
+type outcome struct {
+	failed  *condition
+	witness wire.Value
+}
+
+func (o outcome) holds() bool { return o.failed == nil }
+
+// evaluate reads every condition, for the same reason.
+func (cs conditions) evaluate(call *Call) (o outcome, _ *fault) {
+	for _, c := range cs {
+		holds, witness, f := c.evaluate(call)
+		if f != nil {
+			return outcome{failed: c}, f
+		}
+		if !holds && o.holds() {
+			o = outcome{c, witness}
+		}
+	}
+	return o, nil
+}
+
+// explain says what the failed condition wants, and what it found.
+func (o outcome) explain() string {
+	c, found := o.failed, ""
+	switch kind := o.witness.Kind(); {
+	case o.witness.Missing():
+		found = ", but it is missing"
+	case !c.secret && !c.path.ofGrant() && kind != wire.List && kind != wire.Object:
+		found = ", but it is " + diag.Clip(string(o.witness), maxQuoted)
+	}
+	return fmt.Sprintf("%s must %s%s", c.path.text, c.wording(), found)
+}
+
+// wording leaves out the operand of a secret condition, which may equal the secret.
+func (c *condition) wording() string {
+	if c.secret {
+		return "meet a condition that is not shown"
+	}
+	return c.phrase
+}
+
+// describe completes "the policy forbids …".
+func (cs conditions) describe() string {
+	if len(cs) == 0 {
+		return "every call to it"
+	}
+	parts := make([]string, len(cs))
+	for i, c := range cs {
+		parts[i] = c.path.text + " to " + c.wording()
+	}
+	return strings.Join(parts, " together with ")
+}

@@ -1,0 +1,66 @@
+package policy
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+)
+
+// Code is the kind of a denial, as agents and the decision log see it.
+type Code string
+
+// The denial codes.
+const (
+	ToolDenied      Code = "tool_denied"
+	ArgumentDenied  Code = "argument_denied"
+	ToolChanged     Code = "tool_changed"
+	NotOwner        Code = "not_owner"
+	CapacityReached Code = "capacity_reached"
+	RateLimited     Code = "rate_limited"
+	PluginDenied    Code = "plugin_denied"
+	PluginFailed    Code = "plugin_failed"
+	ApprovalPending Code = "approval_pending"
+	ApprovalDenied  Code = "approval_denied"
+	Unavailable     Code = "unavailable"
+	ResultWithheld  Code = "result_withheld"
+)
+
+// DefaultRule is the rule of default deny, and the one shown for a hidden tool.
+const DefaultRule = "/default"
+
+// Denial is why a call may not go ahead.
+type Denial struct {
+	Code   Code
+	Rule   string // a JSON pointer into the policy
+	Reason string // whole sentences, for a model
+	Hidden bool   // Rule points into "hide", so the agent must be shown DefaultRule
+}
+
+// Bounds, in bytes, on what a message repeats.
+const (
+	maxQuoted   = 80
+	maxToolName = 128
+	maxOperand  = 400
+)
+
+func quote(text string) string { return strconv.Quote(diag.Clip(text, maxQuoted)) }
+
+func toolName(tool string) string { return diag.Visible(diag.Clip(tool, maxToolName)) }
+
+// withNote adds the policy author's words to a sentence.
+func withNote(sentence, note string) string { return strings.TrimSpace(sentence + " " + note) }
+
+func toolDenial(tool, rule, note string) *Denial {
+	return &Denial{Code: ToolDenied, Rule: rule, Reason: withNote(toolName(tool)+" is not allowed by the policy.", note)}
+}
+
+func argumentDenial(c *Call, rule, cause, note string) *Denial {
+	reason := fmt.Sprintf("This call to %s is not allowed: %s.", toolName(c.Tool), cause)
+	return &Denial{Code: ArgumentDenied, Rule: rule, Reason: withNote(reason, note)}
+}
+
+func (f *fault) denial(c *Call, rule, note string) *Denial {
+	return argumentDenial(c, rule, f.subject+" "+f.complaint, note)
+}

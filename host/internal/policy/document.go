@@ -1,0 +1,210 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// maxDepth bounds nesting in a document, because hujson recurses without a bound.
+const maxDepth = 64
+
+// node is a value in a JSON file with comments, and knows where it stands.
+// A nil node is an absent one.
+type node struct {
+	kind     wire.Kind
+	literal  wire.Value // set unless it is a list or an object
+	children []*node    // elements or members, in order
+	parent   *node
+	name     string // its key, or its index in a list
+	at       diag.Position
+	nameAt   diag.Position // of its key; at, if it has none
+	problems *diag.Problems
+}
+
+// readDocument is the root of a file, or nil if its syntax is broken. Whatever
+// is wrong with the file or, later, with any of its nodes is added to problems.
+func readDocument(file string, text []byte, problems *diag.Problems) *node {
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	if offset, found := tooDeep(text); found {
+		problems.Add(diag.At(file, text, offset), "nested more than %d levels deep; flatten it", maxDepth)
+		return nil
+	}
+	// hujson wants a line break after a final comment.
+	root, err := hujson.Parse(append(text[:len(text):len(text)], '\n'))
+	if err != nil {
+		problems.Add(diag.At(file, text, errorOffset(text, err)),
+			"%s; the file must be JSON, in which comments and trailing commas are allowed", diag.Clip(errors.Unwrap(err).Error(), 200))
+		return nil
+	}
+	b := builder{text: text, at: diag.At(file, text, 0), problems: problems}
+	return b.build(root, nil, "")
+}
+
+// errorOffset recovers the offset that hujson gives only as text, with a column in bytes.
+func errorOffset(text []byte, err error) int {
+	line, column := 1, 1
+	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column) // else the start of the file
+	offset := column - 1
+	for content := range bytes.Lines(text) {
+		if line--; line == 0 {
+			break
+		}
+		offset += len(content)
+	}
+	return offset
+}
+
+func tooDeep(text []byte) (offset int, found bool) {
+	depth := 0
+	for at := 0; at < len(text); at++ {
+		switch rest := text[at:]; {
+		case rest[0] == '"':
+			for at++; at < len(text) && text[at] != '"'; at++ {
+				if text[at] == '\\' {
+					at++
+				}
+			}
+		case bytes.HasPrefix(rest, []byte("//")):
+			comment, _, _ := bytes.Cut(rest, []byte("\n"))
+			at += len(comment)
+		case bytes.HasPrefix(rest, []byte("/*")):
+			comment, _, _ := bytes.Cut(rest[2:], []byte("*/"))
+			at += len(comment) + 3
+		case rest[0] == '{' || rest[0] == '[':
+			if depth++; depth > maxDepth {
+				return at, true
+			}
+		case rest[0] == '}' || rest[0] == ']':
+			depth--
+		}
+	}
+	return 0, false
+}
+
+// builder visits values in the order of the text, so that it counts lines once.
+type builder struct {
+	text     []byte
+	offset   int
+	at       diag.Position
+	problems *diag.Problems
+}
+
+func (b *builder) advance(offset int) diag.Position {
+	passed := b.text[b.offset:offset]
+	if last := bytes.LastIndexByte(passed, '\n'); last >= 0 {
+		b.at.Line += bytes.Count(passed, []byte("\n"))
+		b.at.Column, passed = 1, passed[last+1:]
+	}
+	b.at.Column += utf8.RuneCount(passed)
+	b.offset = offset
+	return b.at
+}
+
+func (b *builder) build(source hujson.Value, parent *node, name string) *node {
+	at := b.advance(source.StartOffset)
+	n := &node{parent: parent, name: name, at: at, nameAt: at, problems: b.problems}
+	switch value := source.Value.(type) {
+	case *hujson.Object:
+		n.kind = wire.Object
+		b.addMembers(n, value)
+	case *hujson.Array:
+		n.kind = wire.List
+		for i, element := range value.Elements {
+			n.children = append(n.children, b.build(element, n, strconv.Itoa(i)))
+		}
+	case hujson.Literal:
+		var err error
+		if n.literal, err = wire.Parse(bytes.Clone(value), 1); err != nil {
+			n.fail("this string is not valid Unicode; save the file as UTF-8")
+			n.literal = wire.Quote(value.String())
+		}
+		n.kind = n.literal.Kind()
+	}
+	return n
+}
+
+func (b *builder) addMembers(n *node, object *hujson.Object) {
+	lines := make(map[string]int, len(object.Members))
+	for _, member := range object.Members {
+		key := b.build(member.Name, n, "")
+		child := b.build(member.Value, n, key.literal.Text())
+		child.nameAt = key.at
+		if line, repeated := lines[child.name]; repeated {
+			child.failName("the key %s is repeated; merge it with the one on line %d", quote(child.name), line)
+			continue
+		}
+		lines[child.name] = key.at.Line
+		n.children = append(n.children, child)
+	}
+}
+
+// get is the member with that key, or the element with that index.
+func (n *node) get(name string) *node {
+	if n == nil {
+		return nil
+	}
+	for _, child := range n.children {
+		if child.name == name {
+			return child
+		}
+	}
+	return nil
+}
+
+// pointer is the JSON pointer (RFC 6901) of n.
+func (n *node) pointer() string {
+	if n.parent == nil {
+		return ""
+	}
+	return n.parent.pointer() + "/" + strings.ReplaceAll(strings.ReplaceAll(n.name, "~", "~0"), "/", "~1")
+}
+
+// find follows a JSON pointer as far as it leads.
+func (n *node) find(pointer string) *node {
+	for _, name := range strings.Split(pointer, "/")[1:] {
+		child := n.get(strings.ReplaceAll(strings.ReplaceAll(name, "~1", "/"), "~0", "~"))
+		if child == nil {
+			break
+		}
+		n = child
+	}
+	return n
+}
+
+// value is n as plain JSON.
+func (n *node) value() wire.Value {
+	if n == nil {
+		return nil
+	}
+	return n.appendTo(nil)
+}
+
+func (n *node) appendTo(out []byte) []byte {
+	if n.literal != nil {
+		return append(out, n.literal...)
+	}
+	brackets := "[]"
+	if n.kind == wire.Object {
+		brackets = "{}"
+	}
+	out = append(out, brackets[0])
+	for i, child := range n.children {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		if n.kind == wire.Object {
+			out = append(wire.AppendQuote(out, child.name), ':')
+		}
+		out = child.appendTo(out)
+	}
+	return append(out, brackets[1])
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"bytes"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// compileEqual tests for the value of operand. Types and the case of names are
+// held to the same rules at every depth.
+func compileEqual(operand *node) test {
+	kind, same := operand.kind, compileSame(operand)
+	return func(v wire.Value) (bool, *fault) {
+		if v.Kind() != kind {
+			return false, wrongType(kind.String(), v)
+		}
+		return same(v)
+	}
+}
+
+// compileSame tests values that have the kind of operand.
+func compileSame(operand *node) test {
+	switch operand.kind {
+	case wire.Null:
+		operand.fail(`null counts as absent and equals nothing; use "op": "exists" with "value": false`)
+	case wire.Number:
+		return ordered(func(order int) bool { return order == 0 })(operand)
+	case wire.String:
+		text := content(operand.literal)
+		return func(v wire.Value) (bool, *fault) { return bytes.Equal(content(v), text), nil }
+	case wire.List, wire.Object:
+		return compileSameChildren(operand)
+	}
+	return func(v wire.Value) (bool, *fault) { return v.True() == operand.literal.True(), nil }
+}
+
+func compileSameChildren(operand *node) test {
+	tests := make([]test, len(operand.children))
+	for i, child := range operand.children {
+		tests[i] = compileEqual(child)
+	}
+	return func(v wire.Value) (bool, *fault) {
+		all := size(v) == len(tests)
+		for i, equals := range tests {
+			child, f := elementAt(v, i), (*fault)(nil)
+			if v.Kind() == wire.Object {
+				if child, f = member(v, operand.children[i].name); f != nil {
+					return false, f
+				}
+			}
+			same := false
+			if !child.Missing() {
+				if same, f = equals(child); f != nil {
+					return false, inside(f)
+				}
+			}
+			all = all && same
+		}
+		return all, nil
+	}
+}
+
+// size counts the elements of a list, or the members of an object that are not null.
+func size(v wire.Value) (n int) {
+	for range v.Elements() {
+		n++
+	}
+	for _, value := range v.Members() {
+		if !value.Missing() {
+			n++
+		}
+	}
+	return n
+}
+
+func inside(f *fault) *fault { return &fault{complaint: "holds a value that " + f.complaint} }

@@ -1,0 +1,142 @@
+package policy
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// Scope is who shares a counter.
+type Scope string
+
+// The scopes.
+const (
+	ScopeGrant   Scope = "grant"
+	ScopeSession Scope = "session"
+	ScopePolicy  Scope = "policy"
+	ScopeServer  Scope = "server"
+	ScopeGlobal  Scope = "global"
+)
+
+// Limit bounds what calls may take from a counter in any stretch of Window.
+type Limit struct {
+	Counter string
+	Window  time.Duration // whole seconds
+	Scope   Scope
+	Max     int64 // from 1 to 2^53-1
+	Rule    string
+	At      diag.Position
+
+	increment     int64 // 0 if incrementFrom is set
+	incrementFrom *path
+	when          conditions
+	onDeny        string
+	allTools      bool
+}
+
+// counterID is what limits that share a counter have in common.
+type counterID struct {
+	name   string
+	window time.Duration
+	scope  Scope
+}
+
+func (l *Limit) counterID() counterID { return counterID{l.Counter, l.Window, l.Scope} }
+
+const maxWindowSeconds = 366 * 24 * 60 * 60
+
+var namedWindows = map[string]time.Duration{"second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour}
+
+func newLimit(n *node, reason string) *Limit {
+	return &Limit{Scope: ScopeGrant, Rule: n.pointer(), At: n.at, increment: 1, onDeny: reason}
+}
+
+func readLimits(list *node, reason string, redacted []*path) []*Limit {
+	var limits []*Limit
+	for _, n := range list.elements() {
+		if n.object("counter", "window", "max", "scope", "increment", "increment_from", "when", "on_deny") {
+			limits = append(limits, readLimit(n, reason, redacted))
+		}
+	}
+	return limits
+}
+
+func readLimit(n *node, reason string, redacted []*path) *Limit {
+	l := newLimit(n, cmp.Or(n.get("on_deny").text(), reason))
+	l.Counter = n.need("counter", `"calls"`).word()
+	l.readRate(n)
+	if scope := n.get("scope"); scope != nil {
+		l.Scope = Scope(scope.choice("grant", "session", "policy", "server", "global"))
+	}
+	l.when = readConditions(n.get("when"), anyElement, redacted)
+	l.readIncrement(n.get("increment"), n.get("increment_from"))
+	return l
+}
+
+func (l *Limit) readRate(n *node) {
+	l.Max = n.need("max", "10").count(maxWhole)
+	switch window := n.need("window", `"minute"`); {
+	case window == nil:
+	case window.kind == wire.Number:
+		l.Window = time.Duration(window.count(maxWindowSeconds)) * time.Second
+	default:
+		if l.Window = namedWindows[strings.ToLower(window.literal.Text())]; l.Window == 0 {
+			window.mustBe(`"second", "minute", "hour", "day" or a number of seconds`)
+		}
+	}
+}
+
+func (l *Limit) readIncrement(fixed, from *node) {
+	if fixed != nil {
+		l.increment = fixed.count(maxWhole)
+	}
+	if from == nil {
+		return
+	}
+	if fixed != nil {
+		from.failName(`a limit has either "increment" or "increment_from"; remove one`)
+	}
+	l.increment, l.incrementFrom = 0, readArgumentPath(from)
+	if l.incrementFrom != nil && l.incrementFrom.fansOut() {
+		from.mustBe("the path of one number, without [*]")
+	}
+}
+
+// readRateLimit reads a tool's "rate_limit", in either form.
+func readRateLimit(n *node, tool, reason string) *Limit {
+	l := newLimit(n, reason)
+	l.Counter = tool + "_rate"
+	if n.kind == wire.Object {
+		n.object("max", "window")
+		l.readRate(n)
+		return l
+	}
+	count, window, _ := strings.Cut(n.literal.Text(), "/")
+	most, err := strconv.ParseInt(strings.TrimSpace(count), 10, 64)
+	l.Max, l.Window = most, namedWindows[strings.ToLower(strings.TrimSpace(window))]
+	if err != nil || most < 1 || most > maxWhole || l.Window == 0 {
+		n.mustBe(`like "10/minute" (per second, minute, hour or day) or {"max": 10, "window": 60}`)
+		l.Max = 0
+	}
+	return l
+}
+
+// checkCounters takes limits in the order of the file.
+func checkCounters(limits []*Limit, problems *diag.Problems) {
+	firsts := map[counterID]*Limit{}
+	for _, l := range limits {
+		if l.Counter == "" || l.Window == 0 || l.Scope == "" || l.Max == 0 {
+			continue // already reported
+		}
+		if first := firsts[l.counterID()]; first == nil {
+			firsts[l.counterID()] = l
+		} else if first.Max != l.Max {
+			problems.Add(l.At, "the counter %s has max %d here but %d on line %d; make them agree, or rename one counter",
+				quote(l.Counter), l.Max, first.Max, first.At.Line)
+		}
+	}
+}

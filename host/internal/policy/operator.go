@@ -1,0 +1,213 @@
+package policy
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// test judges one value that is neither absent nor null.
+type test func(wire.Value) (holds bool, f *fault)
+
+// operator is the "op" of a condition.
+type operator struct {
+	name    string
+	phrase  string // completes "args.x must …"
+	compile func(operand *node) test
+}
+
+var operators = []operator{
+	{"eq", "be", compileEqual},
+	{"neq", "differ from", negated(compileEqual)},
+	{"lt", "be less than", ordered(func(order int) bool { return order < 0 })},
+	{"lte", "be at most", ordered(func(order int) bool { return order <= 0 })},
+	{"gt", "be more than", ordered(func(order int) bool { return order > 0 })},
+	{"gte", "be at least", ordered(func(order int) bool { return order >= 0 })},
+	{"in", "be one of", compileIn},
+	{"not_in", "be none of", negated(compileIn)},
+	{"exists", "be", compileExists},
+	{"regex", "match the pattern", compileRegex},
+	{"contains", "contain", compileContains},
+}
+
+func readOperator(n *node) *operator {
+	names := make([]string, len(operators))
+	for i, op := range operators {
+		names[i] = op.name
+	}
+	if i := slices.Index(names, n.choice(names...)); i >= 0 {
+		return &operators[i]
+	}
+	return nil
+}
+
+func negated(compile func(*node) test) func(*node) test {
+	return func(operand *node) test {
+		positive := compile(operand)
+		return func(v wire.Value) (bool, *fault) {
+			holds, f := positive(v)
+			return !holds, f
+		}
+	}
+}
+
+func ordered(accepts func(order int) bool) func(*node) test {
+	return func(operand *node) test {
+		bound := numberOperand(operand)
+		return func(v wire.Value) (bool, *fault) {
+			n, f := numberArgument(v)
+			return f == nil && accepts(n.compare(bound)), f
+		}
+	}
+}
+
+func numberOperand(operand *node) number {
+	n, ok := readNumber(operand.literal)
+	if operand.is(wire.Number) && !ok {
+		operand.mustBe(readableNumber)
+	}
+	return n
+}
+
+func numberArgument(v wire.Value) (number, *fault) {
+	if v.Kind() != wire.Number {
+		return number{}, wrongType("a number", v)
+	}
+	n, ok := readNumber(v)
+	if !ok {
+		return number{}, &fault{complaint: "must be " + readableNumber}
+	}
+	return n, nil
+}
+
+// content is the text of a string, which it copies only to undo escapes.
+func content(v wire.Value) []byte {
+	if bytes.IndexByte(v, '\\') < 0 {
+		return v[1 : len(v)-1]
+	}
+	return []byte(v.Text())
+}
+
+func compileExists(operand *node) test {
+	wanted := operand.flag()
+	return func(wire.Value) (bool, *fault) { return wanted, nil }
+}
+
+func compileRegex(operand *node) test {
+	pattern, err := regexp.Compile(operand.text())
+	if err != nil {
+		operand.fail("%v; patterns are RE2, without lookaround or backreferences", err)
+	}
+	return func(v wire.Value) (bool, *fault) {
+		if v.Kind() != wire.String {
+			return false, wrongType("a string", v)
+		}
+		return pattern.Match(content(v)), nil
+	}
+}
+
+// set is the operand of in and not_in.
+type set struct {
+	kinds   []wire.Kind
+	strings map[string]bool
+	numbers []number // sorted
+	flags   map[bool]bool
+}
+
+func compileIn(operand *node) test {
+	s := &set{strings: map[string]bool{}, flags: map[bool]bool{}}
+	for _, element := range operand.elements() {
+		s.add(element)
+	}
+	if len(s.kinds) == 0 {
+		s.kinds = []wire.Kind{wire.String, wire.Number, wire.Bool}
+	}
+	slices.SortFunc(s.numbers, number.compare)
+	return s.has
+}
+
+func (s *set) add(element *node) {
+	switch element.kind {
+	case wire.String:
+		s.strings[element.text()] = true
+	case wire.Number:
+		s.numbers = append(s.numbers, numberOperand(element))
+	case wire.Bool:
+		s.flags[element.flag()] = true
+	default:
+		element.mustBe("a string, a number, true or false")
+	}
+	if !slices.Contains(s.kinds, element.kind) {
+		s.kinds = append(s.kinds, element.kind)
+	}
+}
+
+func (s *set) has(v wire.Value) (bool, *fault) {
+	switch kind := v.Kind(); {
+	case !slices.Contains(s.kinds, kind):
+		names := make([]string, len(s.kinds))
+		for i, kind := range s.kinds {
+			names[i] = kind.String()
+		}
+		return false, wrongType(strings.Join(names, " or "), v)
+	case kind == wire.String:
+		return s.strings[string(content(v))], nil
+	case kind == wire.Bool:
+		return s.flags[v.True()], nil
+	}
+	n, f := numberArgument(v)
+	_, found := slices.BinarySearchFunc(s.numbers, n, number.compare)
+	return found, f
+}
+
+func compileContains(operand *node) test {
+	equals := compileEqual(operand)
+	isText, part := operand.kind == wire.String, []byte(operand.literal.Text())
+	return func(v wire.Value) (bool, *fault) {
+		switch {
+		case v.Kind() == wire.List:
+			return hasElement(v, equals)
+		case !isText:
+			return false, wrongType("a list", v)
+		case v.Kind() != wire.String:
+			return false, wrongType("a string or a list", v)
+		}
+		return hasPart(content(v), part, equals)
+	}
+}
+
+func hasElement(list wire.Value, equals test) (found bool, _ *fault) {
+	for element := range list.Elements() {
+		if element.Missing() {
+			continue
+		}
+		same, f := equals(element)
+		if f != nil {
+			return false, inside(f)
+		}
+		found = found || same
+	}
+	return found, nil
+}
+
+// hasPart refuses a string that holds a JSON list if the answer for that list
+// would differ, since a Python server may read either.
+func hasPart(text, part []byte, equals test) (bool, *fault) {
+	found := bytes.Contains(text, part)
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
+		return found, nil
+	}
+	list, _ := wire.Parse(bytes.Clone(text), wire.DefaultDepth) // absent if it is only text
+	inList := false
+	for element := range list.Elements() {
+		same, _ := equals(element) // an element of another type is not the part
+		inList = inList || same
+	}
+	if list != nil && inList != found {
+		return false, &fault{complaint: "is a string that holds a JSON list, which a server may read as either; send a real list or plain text"}
+	}
+	return found, nil
+}

@@ -1,0 +1,61 @@
+package policy
+
+import (
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+const redactedValue = `"[redacted]"`
+
+// Redact is arguments with "[redacted]" for the values at the "redact" paths,
+// whatever the case of their names. It does not change arguments.
+func (p *Policy) Redact(arguments wire.Value) wire.Value {
+	for _, secret := range p.redacted {
+		arguments = appendRedacted(nil, arguments, secret.steps)
+	}
+	return arguments
+}
+
+// appendRedacted takes out whole a value that the path cannot step into, since
+// it may hold the secret in another shape, such as JSON in a string.
+func appendRedacted(out, v wire.Value, steps []step) wire.Value {
+	switch {
+	case v.Missing():
+		return append(out, v...)
+	case len(steps) == 0 || v.Kind() != steps[0].enters():
+		return append(out, redactedValue...)
+	case v.Kind() == wire.Object:
+		return appendRedactedObject(out, v, steps)
+	}
+	return appendRedactedList(out, v, steps)
+}
+
+func appendRedactedObject(out, object wire.Value, steps []step) wire.Value {
+	out, separator := append(out, '{'), ""
+	for name, value := range object.Members() {
+		out, separator = append(wire.AppendQuote(append(out, separator...), name), ':'), ","
+		if strings.EqualFold(name, steps[0].name) {
+			out = appendRedacted(out, value, steps[1:])
+		} else {
+			out = append(out, value...)
+		}
+	}
+	return append(out, '}')
+}
+
+func appendRedactedList(out, list wire.Value, steps []step) wire.Value {
+	out, index := append(out, '['), 0
+	for element := range list.Elements() {
+		if index > 0 {
+			out = append(out, ',')
+		}
+		if steps[0].index == anyIndex || steps[0].index == index {
+			out = appendRedacted(out, element, steps[1:])
+		} else {
+			out = append(out, element...)
+		}
+		index++
+	}
+	return append(out, ']')
+}
