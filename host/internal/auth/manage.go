@@ -13,6 +13,8 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
+const nameRule = "use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit"
+
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // Manager changes grants in the store, from where running gateways pick them up.
@@ -48,13 +50,18 @@ func (m Manager) Create(ctx context.Context, want Grant) (*Grant, string, error)
 func (m Manager) checkNew(want *Grant) error {
 	switch {
 	case !validName.MatchString(want.Name):
-		return fmt.Errorf("%q cannot name a grant; use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit", want.Name)
+		return fmt.Errorf("%q cannot name a grant; %s", want.Name, nameRule)
 	case m.Config.Grants[want.Name] != nil:
 		return fmt.Errorf("grant %q already exists: it is declared in %s", want.Name, m.Config.Path)
 	case m.Config.Upstreams[want.Upstream] == nil:
 		return fmt.Errorf("%s has no upstream %q%s", m.Config.Path, want.Upstream, suggest(want.Upstream, slices.Sorted(maps.Keys(m.Config.Upstreams))))
 	case want.refusal() != nil:
 		return fmt.Errorf("the expiry %s has already passed", want.Expires.Format(time.RFC3339))
+	}
+	for key := range want.Labels {
+		if !validName.MatchString(key) {
+			return fmt.Errorf("%q cannot name a label; %s", key, nameRule)
+		}
 	}
 	return nil
 }

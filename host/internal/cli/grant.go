@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+)
+
+// grantJSON is a grant as --json prints it.
+type grantJSON struct {
+	Name      string            `json:"name"`
+	Token     string            `json:"token,omitzero"` // only from create and rotate
+	ID        string            `json:"id,omitzero"`
+	Status    string            `json:"status"`
+	Upstream  string            `json:"upstream"`
+	Policy    string            `json:"policy,omitzero"`
+	Labels    map[string]string `json:"labels"`
+	Declared  bool              `json:"declared"`
+	TokenFile string            `json:"token_file,omitzero"`
+	Created   time.Time         `json:"created,omitzero"`
+	Expires   time.Time         `json:"expires,omitzero"`
+}
+
+func describeGrant(cfg *config.Config, g *auth.Grant, token string) grantJSON {
+	out := grantJSON{
+		Name: g.Name, Token: token, ID: g.ID, Status: g.Status(), Upstream: g.Upstream, Policy: g.Policy,
+		Labels: g.Labels, Declared: g.Declared, Created: g.Created, Expires: g.Expires,
+	}
+	if declared := cfg.Grants[g.Name]; g.Declared && declared != nil {
+		out.TokenFile = declared.TokenFile
+	}
+	return out
+}
+
+func (a *app) grantCommand() *cobra.Command {
+	return group("grant", "Create, list, rotate and revoke agents' credentials",
+		a.grantCreateCommand(),
+		&cobra.Command{Use: "list", Short: "List the grants", Args: cobra.NoArgs, RunE: a.withGrants(a.listGrants)},
+		&cobra.Command{Use: "rotate NAME", Short: "Replace a grant's token", Args: cobra.ExactArgs(1), RunE: a.withGrants(a.rotateGrant)},
+		&cobra.Command{Use: "revoke NAME", Short: "Stop a grant's token and end its streams", Args: cobra.ExactArgs(1), RunE: a.withGrants(a.revokeGrant)},
+	)
+}
+
+func (a *app) withGrants(run func(context.Context, auth.Manager, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		cfg, err := config.Load(a.configPath)
+		if err != nil {
+			return err
+		}
+		s, err := store.Open(cfg.DataDir)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		return run(cmd.Context(), auth.Manager{Store: s, Config: cfg}, args)
+	}
+}
+
+func (a *app) listGrants(ctx context.Context, m auth.Manager, _ []string) error {
+	grants, err := m.List(ctx)
+	if err != nil {
+		return err
+	}
+	var described []grantJSON
+	rows := [][]string{{"NAME", "STATUS", "SOURCE", "UPSTREAM", "POLICY", "EXPIRES", "LABELS"}}
+	for _, g := range grants {
+		described = append(described, describeGrant(m.Config, g, ""))
+		rows = append(rows, grantRow(g))
+	}
+	if a.json {
+		return a.printJSON(described)
+	}
+	return a.printTable(rows)
+}
+
+func grantRow(g *auth.Grant) []string {
+	source, expires := "created", "never"
+	if g.Declared {
+		source = "declared"
+	}
+	if !g.Expires.IsZero() {
+		expires = g.Expires.Format(time.RFC3339)
+	}
+	var labels []string
+	for _, key := range slices.Sorted(maps.Keys(g.Labels)) {
+		labels = append(labels, key+"="+g.Labels[key])
+	}
+	return []string{g.Name, g.Status(), source, cmp.Or(g.Upstream, "-"), cmp.Or(g.Policy, "-"), expires, strings.Join(labels, " ")}
+}
+
+func (a *app) rotateGrant(ctx context.Context, m auth.Manager, args []string) error {
+	g, token, err := m.Rotate(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	return a.printGrantToken("Rotated", describeGrant(m.Config, g, token))
+}
+
+// printGrantToken puts nothing but the token on stdout, so that it can be redirected.
+func (a *app) printGrantToken(verb string, g grantJSON) (err error) {
+	switch {
+	case a.json:
+		err = a.printJSON(g)
+	case g.Declared:
+		fmt.Fprintf(a.stderr, "%s grant %q. Its token is in %s.\n", verb, g.Name, diag.Visible(g.TokenFile))
+	default:
+		fmt.Fprintf(a.stderr, "%s grant %q. Its token is shown only this once.\n", verb, g.Name)
+		_, err = fmt.Fprintln(a.stdout, g.Token)
+	}
+	return err
+}
+
+func (a *app) revokeGrant(ctx context.Context, m auth.Manager, args []string) error {
+	g, err := m.Revoke(ctx, args[0])
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return a.printJSON(describeGrant(m.Config, g, ""))
+	case g.Declared:
+		fmt.Fprintf(a.stderr, "Revoked grant %q. It stays revoked until 'toolgate grant rotate %s'.\n", g.Name, g.Name)
+	default:
+		fmt.Fprintf(a.stderr, "Revoked grant %q.\n", g.Name)
+	}
+	return nil
+}
