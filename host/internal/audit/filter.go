@@ -24,7 +24,7 @@ func (r *Reader) matcher(filter Filter) func(frame) *Decision {
 		if !f.is(typeDecision) || !containsAll(f.line, members) || filter.excludesTime(f) {
 			return nil
 		}
-		d := r.decision(f)
+		d := decode[Decision](r, f)
 		if d == nil || !selects(filter.Grant, d.Grant) || !selects(filter.Tool, d.Tool) || !selects(filter.Decision, d.Decision) {
 			return nil
 		}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -109,11 +108,11 @@ func (r *Reader) Find(id string) (decision *Decision, outcome *Outcome, err erro
 		switch {
 		case decision != nil:
 			if bytes.HasPrefix(f.line[typeStart:], reference) {
-				outcome = r.outcome(f)
+				outcome = decode[Outcome](r, f)
 			}
 			return outcome == nil
 		case string(f.id) == id && f.is(typeDecision):
-			decision = r.decision(f)
+			decision = decode[Decision](r, f)
 			return decision != nil && decision.Decision == Allow
 		}
 		return f.stamp <= stamp
@@ -158,24 +157,12 @@ func (r *Reader) frame(line []byte) (frame, bool) {
 	return f, ok
 }
 
-func (r *Reader) decision(f frame) *Decision {
-	d := new(Decision)
-	if json.Unmarshal(f.line, d) != nil {
+// decode is the record in a frame, or nil if it is damaged.
+func decode[Record any](r *Reader, f frame) *Record {
+	record := new(Record)
+	if json.Unmarshal(f.line, record) != nil {
 		r.damaged++
 		return nil
 	}
-	return d
-}
-
-func (r *Reader) outcome(f frame) *Outcome {
-	var stored struct {
-		Outcome
-		Microseconds int64 `json:"latency_us"`
-	}
-	if json.Unmarshal(f.line, &stored) != nil {
-		r.damaged++
-		return nil
-	}
-	stored.Latency = time.Duration(stored.Microseconds) * time.Microsecond
-	return &stored.Outcome
+	return record
 }

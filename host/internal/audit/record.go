@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -51,6 +53,28 @@ type Outcome struct {
 	Latency  time.Duration `json:"-"`
 }
 
+// storedOutcome is an Outcome as JSON, which has no type for a duration.
+type storedOutcome struct {
+	plainOutcome
+	Microseconds int64 `json:"latency_us"`
+}
+
+type plainOutcome Outcome
+
+// MarshalJSON gives the members that the log holds.
+func (o Outcome) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedOutcome{plainOutcome(o), o.Latency.Microseconds()})
+}
+
+// UnmarshalJSON is the reverse of MarshalJSON.
+func (o *Outcome) UnmarshalJSON(data []byte) error {
+	var stored storedOutcome
+	err := json.Unmarshal(data, &stored)
+	*o = Outcome(stored.plainOutcome)
+	o.Latency = time.Duration(stored.Microseconds) * time.Microsecond
+	return err
+}
+
 // Act is something that an administrator, or the gateway itself, did.
 type Act struct {
 	Time    time.Time // when it was done, if that was before it is noted
@@ -91,8 +115,8 @@ func (f fields) key(name string) fields {
 	return f
 }
 
-func (f fields) raw(json string) fields {
-	f.data = append(f.data, json...)
+func (f fields) raw(text string) fields {
+	f.data = append(f.data, text...)
 	return f
 }
 

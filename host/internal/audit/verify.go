@@ -37,11 +37,11 @@ func (r *Reader) Verify(head string) (Proof, error) {
 		}
 	}
 	first, oldest := segments[0].number, segments[len(segments)-1].header.Oldest
-	if first > oldest {
-		return Proof{}, missing(oldest, first)
-	}
 	if !v.found {
 		return Proof{}, headMissing(head, first > 1)
+	}
+	if first > oldest {
+		return Proof{}, missing(oldest, first)
 	}
 	return Proof{Records: v.records, Segments: len(segments), Pruned: first - 1, Head: string(v.head[:])}, nil
 }

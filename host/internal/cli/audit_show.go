@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+)
+
+func (a *app) auditShowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "show ID",
+		Short: "Explain one decision",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return a.readAudit(func(log *audit.Reader) error {
+				decision, outcome, err := log.Find(strings.ToLower(strings.TrimSpace(args[0])))
+				if err != nil {
+					return err
+				}
+				if a.json {
+					return a.printJSON(explainedDecision{decision, outcome})
+				}
+				rows := append(decisionRows(decision), outcomeRows(decision, outcome)...)
+				return a.printTable(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
+			})
+		},
+	}
+}
+
+type explainedDecision struct {
+	*audit.Decision
+	Outcome *audit.Outcome `json:"outcome"`
+}
+
+func decisionRows(d *audit.Decision) [][]string {
+	var labels []string
+	for _, name := range slices.Sorted(maps.Keys(d.Labels)) {
+		labels = append(labels, name+"="+d.Labels[name])
+	}
+	rows := [][]string{
+		{"ID", d.ID},
+		{"Time", d.Time.Format(time.RFC3339Nano)},
+		{"Grant", d.Grant},
+		{"Labels", strings.Join(labels, ", ")},
+		{"Client", d.Client},
+		{"Session", d.Session},
+		{"Upstream", d.Upstream},
+		{"Tool", d.Tool},
+		{"Argument names", strings.Join(d.ArgumentNames, ", ")},
+		{"Arguments", string(d.Arguments)},
+		{"Decision", d.Decision},
+		{"Code", d.Code},
+		{"Would deny", d.WouldDeny},
+		{"Reason", d.Reason},
+		{"Rule", d.Rule},
+		{"Rule at", d.RuleAt},
+		{"Policy hash", d.PolicyHash},
+		{"Approval", d.ApprovalID},
+	}
+	if d.Clipped {
+		rows = append(rows, []string{"Clipped", "part of this call was too long to record"})
+	}
+	return rows
+}
+
+func outcomeRows(d *audit.Decision, o *audit.Outcome) [][]string {
+	switch {
+	case o != nil:
+		return [][]string{
+			{"Outcome", o.Status + " after " + o.Latency.String()},
+			{"Outcome code", o.Code},
+			{"Outcome reason", o.Reason},
+			{"Outcome rule", o.Rule},
+		}
+	case d.Decision == audit.Allow:
+		return [][]string{{"Outcome", "none recorded: the call is still running, or the gateway stopped or could not write"}}
+	}
+	return [][]string{{"Outcome", "not sent to the upstream"}}
+}
