@@ -112,7 +112,10 @@ func (h *Host) build(ctx context.Context, m *meter.Module, cacheDir string) (_ *
 	if err := c.checkExports(); err != nil {
 		return nil, err
 	}
-	if err := provideImports(ctx, c.runtime, c.module); err != nil {
+	if err := provideMeter(ctx, c.runtime); err != nil {
+		return nil, err
+	}
+	if err := provideWASI(ctx, c.runtime, c.module); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -18,9 +17,6 @@ import (
 // on large arguments and whose file table would carry state between calls.
 
 const (
-	// ticksPerCheck is how long a guest runs between looks at its deadline: about a millisecond at most.
-	ticksPerCheck = 1 << 15
-
 	maxOutput  = 4 << 10 // per stream and call
 	maxVectors = 1024    // buffers in one write, or subscriptions in one poll
 	clockStep  = uint64(time.Millisecond)
@@ -35,68 +31,19 @@ const (
 	errnoInvalid errno = 28
 )
 
-// world is all that a guest can observe outside itself. It is restored with the guest's memory.
-type world struct {
-	clock  uint64 // not the real time: it steps at each reading
-	random rand.PCG
-}
-
-// sandbox is the host's side of one instance.
-type sandbox struct {
-	world
-	caller   context.Context
-	timeout  time.Duration
-	deadline time.Time
-	output   [2][]byte // stdout and stderr
-	stopped  error     // why the host ended the call
-}
-
-type sandboxKey struct{}
-
-func (s *sandbox) expired() error {
-	if time.Until(s.deadline) < 0 {
-		return fmt.Errorf("it ran past its deadline of %v", s.timeout)
-	}
-	return s.caller.Err()
-}
-
-// stop unwinds the guest. wazero recovers the panic and fails the call.
-func (s *sandbox) stop(cause error) {
-	s.stopped = cause
-	panic(cause)
-}
-
-func (s *sandbox) stopIfExpired() {
-	if err := s.expired(); err != nil {
-		s.stop(err)
-	}
-}
-
-func enter(ctx context.Context) *sandbox {
-	s := ctx.Value(sandboxKey{}).(*sandbox)
-	s.stopIfExpired()
-	return s
-}
-
-// provideImports instantiates the meter's import, and the part of WASI that guest imports.
-func provideImports(ctx context.Context, r wazero.Runtime, guest wazero.CompiledModule) error {
-	refuel := api.GoFunc(func(ctx context.Context, stack []uint64) {
-		enter(ctx)
-		stack[0] = ticksPerCheck
-	})
-	_, err := r.NewHostModuleBuilder(meter.RefuelModule).NewFunctionBuilder().
-		WithGoFunction(refuel, nil, []api.ValueType{api.ValueTypeI32}).Export(meter.RefuelName).Instantiate(ctx)
-	if err != nil {
-		return err
-	}
+// provideWASI instantiates the part of WASI that guest imports.
+func provideWASI(ctx context.Context, r wazero.Runtime, guest wazero.CompiledModule) error {
 	standard, err := wasi_snapshot_preview1.NewBuilder(r).Compile(ctx) // for its names and types only
 	if err != nil {
 		return err
 	}
 	defer standard.Close(ctx)
 	known, wasi := standard.ExportedFunctions(), r.NewHostModuleBuilder(meter.WASI)
-	for _, imported := range guest.ImportedFunctions()[1:] { // the first is the meter's
-		_, name, _ := imported.Import()
+	for _, imported := range guest.ImportedFunctions() {
+		module, name, _ := imported.Import()
+		if module != meter.WASI {
+			continue
+		}
 		f := known[name]
 		if f == nil || signature(f) != signature(imported) {
 			return fmt.Errorf("the module imports %.80q as %s, which WASI preview 1 does not have", name, signature(imported))

@@ -83,14 +83,38 @@ func (b *body) instruction() {
 	case opLocalGet, opLocalSet, opLocalTee:
 		r.index(b.own, "local")
 	case opMisc:
-		if miscOperands(r) {
-			b.chargeLength()
-		}
+		b.misc(from)
+		return
 	default:
 		b.skipOperands(r, op)
 	}
 	b.out = append(b.out, r.since(from)...)
 	b.after(op)
+}
+
+func (b *body) misc(from int) {
+	op := subOpcode(b.r)
+	miscOperands(b.r, op)
+	instruction := b.r.since(from)
+	switch op {
+	case miscMemoryFill:
+		b.bulk(instruction, fillFunction)
+	case miscMemoryCopy:
+		b.bulk(instruction, copyFunction)
+	case miscMemoryInit: // no longer than a data segment
+		b.chargeLength()
+		fallthrough
+	default:
+		b.out = append(b.out, instruction...)
+	}
+}
+
+// bulk appends: if length > MaxBulk { call the host } else { instruction }.
+func (b *body) bulk(instruction []byte, hostFunction byte) {
+	b.chargeLength()
+	out := append(appendConst(indexed(b.out, opLocalGet, b.lengthLocal()), MaxBulk), opI32GtU, opIf)
+	out = append(appendSigned(out, b.bulkType()), opCall, hostFunction, opElse)
+	b.out = append(append(out, instruction...), opEnd)
 }
 
 func (b *body) after(op byte) {
@@ -128,7 +152,7 @@ func (b *body) appendFuel(out []byte) []byte { return indexed(out, opGlobalGet, 
 // appendCharge follows the fuel and a cost: fuel -= cost; if fuel < 0 { fuel = refuel() }.
 func (b *body) appendCharge(out []byte) []byte {
 	out = indexed(append(out, opI32Sub), opGlobalSet, b.fuelGlobal())
-	out = append(b.appendFuel(out), opI32Const, 0, opI32LtS, opIf, emptyBlock, opCall, 0)
+	out = append(b.appendFuel(out), opI32Const, 0, opI32LtS, opIf, emptyBlock, opCall, refuelFunction)
 	return append(indexed(out, opGlobalSet, b.fuelGlobal()), opEnd)
 }
 

@@ -14,11 +14,25 @@ import (
 	"fmt"
 )
 
-// The import that the host must provide, of type () -> i32. It returns the
-// number of ticks until the next call, or panics to stop the guest.
+// Imports that the host must provide. Each may panic to stop the guest.
 const (
-	RefuelModule = "toolgate:meter"
-	RefuelName   = "refuel"
+	HostModule = "toolgate:meter"
+	// RefuelImport, of type () -> i32, returns the number of ticks until its next call.
+	RefuelImport = "refuel"
+	// FillImport and CopyImport stand in for memory.fill and memory.copy of more
+	// than MaxBulk bytes, since one instruction cannot be interrupted.
+	FillImport = "fill"
+	CopyImport = "copy"
+
+	MaxBulk = 256 << 10
+)
+
+// The indexes of those imports.
+const (
+	refuelFunction = iota
+	fillFunction
+	copyFunction
+	addedFunctions
 )
 
 // Exports that Rewrite adds.

@@ -156,20 +156,16 @@ func subOpcode(r *reader) uint32 {
 	return op
 }
 
-// miscOperands reports whether the instruction takes time by the length on top of the stack.
-func miscOperands(r *reader) (bulk bool) {
-	switch op := subOpcode(r); op {
+func miscOperands(r *reader, op uint32) {
+	switch op {
 	case miscMemoryInit:
 		r.u32()
 		memoryIndex(r)
-		return true
 	case miscMemoryCopy:
 		memoryIndex(r)
 		memoryIndex(r)
-		return true
 	case miscMemoryFill:
 		memoryIndex(r)
-		return true
 	case miscTableSize:
 		r.u32()
 	case miscDataDrop, miscTableInit, miscElemDrop, miscTableCopy, miscTableGrow, miscTableFill:
@@ -183,7 +179,6 @@ func miscOperands(r *reader) (bulk bool) {
 			r.refuse(fmt.Sprintf("the unknown opcode 0xfc %d", op))
 		}
 	}
-	return false
 }
 
 func vectorOperands(r *reader) {

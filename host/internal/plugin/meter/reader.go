@@ -156,7 +156,9 @@ func appendSized(out, content []byte) []byte {
 	return append(appendUint(out, len(content)), content...)
 }
 
-// appendConst appends i32.const v, for v below 2^27. Its width is fixed so that it can be patched.
-func appendConst(out []byte, v int) []byte {
-	return append(out, opI32Const, byte(v)|0x80, byte(v>>7)|0x80, byte(v>>14)|0x80, byte(v>>21))
+// appendSigned appends v, which is below 2^27. Its width is fixed so that it can be patched.
+func appendSigned(out []byte, v int) []byte {
+	return append(out, byte(v)|0x80, byte(v>>7)|0x80, byte(v>>14)|0x80, byte(v>>21))
 }
+
+func appendConst(out []byte, v int) []byte { return appendSigned(append(out, opI32Const), v) }

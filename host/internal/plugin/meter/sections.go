@@ -34,8 +34,8 @@ const (
 	kindGlobal   = 3
 )
 
-// rewriter holds what earlier sections declared. The refuel import becomes
-// function 0, so every function index moves up by one. All else is appended,
+// rewriter holds what earlier sections declared. The added imports come
+// first, so every function index moves up. All else is appended,
 // and an index that would reach an addition is refused.
 type rewriter struct {
 	params        []int // by type
@@ -49,6 +49,8 @@ type rewriter struct {
 	locals        int
 }
 
+func (w *rewriter) refuelType() int  { return len(w.params) }
+func (w *rewriter) bulkType() int    { return len(w.params) + 1 }
 func (w *rewriter) fuelGlobal() int  { return w.globals }
 func (w *rewriter) stackGlobal() int { return w.globals + 1 }
 
@@ -62,11 +64,12 @@ func (w *rewriter) appendSection(out []byte, id byte, sections map[byte]*reader)
 func (w *rewriter) section(id byte, r, start *reader) []byte {
 	switch id {
 	case typeSection:
-		refuelType := []byte{0x60, 0, 1, typeI32}
-		return append(vector(r, 1, nil, copied(w.signature)), refuelType...)
+		refuelAndBulk := []byte{0x60, 0, 1, typeI32, 0x60, 3, typeI32, typeI32, typeI32, 0}
+		return append(vector(r, 2, nil, copied(w.signature)), refuelAndBulk...)
 	case importSection:
-		refuel := appendSized(appendSized(nil, []byte(RefuelModule)), []byte(RefuelName))
-		return vector(r, 1, appendUint(append(refuel, kindFunction), len(w.params)), copied(w.importEntry))
+		added := hostImport(nil, RefuelImport, w.refuelType())
+		added = hostImport(hostImport(added, FillImport, w.bulkType()), CopyImport, w.bulkType())
+		return vector(r, addedFunctions, added, copied(w.importEntry))
 	case functionSection:
 		return vector(r, 0, nil, copied(w.function))
 	case tableSection:
@@ -123,6 +126,11 @@ func (w *rewriter) signature(r *reader) {
 	w.params = append(w.params, params)
 }
 
+func hostImport(out []byte, name string, typeIndex int) []byte {
+	out = appendSized(appendSized(out, []byte(HostModule)), []byte(name))
+	return appendUint(append(out, kindFunction), typeIndex)
+}
+
 func (w *rewriter) importEntry(r *reader) {
 	module, name := r.name(), r.name()
 	if r.byte() != kindFunction || module != WASI {
@@ -137,7 +145,7 @@ func (w *rewriter) function(r *reader) {
 }
 
 func (w *rewriter) functionIndex(out []byte, r *reader) []byte {
-	return appendUint(out, r.index(w.imports+len(w.types), "function")+1)
+	return appendUint(out, r.index(w.imports+len(w.types), "function")+addedFunctions)
 }
 
 func (w *rewriter) table(r *reader) {

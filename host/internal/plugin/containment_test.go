@@ -1,0 +1,140 @@
+package plugin
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
+)
+
+// twice calls itself twice at each of 70 levels, with no loop.
+func twice() w.Func {
+	deeper := w.Local(0) + w.Const(1) + w.Sub + w.Call(0)
+	return w.Func{Params: w.I32, Body: w.Local(0) + w.If(deeper+deeper)}
+}
+
+// printing makes a guest write text to stderr each time that it runs the returned code.
+func printing(text string) (data string, code w.Code) {
+	vector := "\x40\x00\x00\x00" + string([]byte{byte(len(text)), 0, 0, 0})
+	return allow + strings.Repeat(" ", 56-len(allow)) + vector + text, w.Call(0, 2, 56, 1, 1024) + w.Drop
+}
+
+func TestRunawaysMeetTheDeadline(t *testing.T) {
+	const all = 32 << 20
+	runaways := map[string]w.Module{
+		"loop":      w.Guest(allow, w.Forever("")),
+		"recursion": w.Guest(allow, w.Call(0, 70), twice()),
+		"fill":      w.Guest(allow, w.Forever(w.Const(0)+w.Const(1)+w.Const(all)+w.Fill)),
+		"copy":      w.Guest(allow, w.Forever(w.Const(1)+w.Const(0)+w.Const(all-1)+w.Copy)),
+		"grow":      w.Guest(allow, w.Forever(w.Const(0)+w.Grow+w.Drop)),
+		"random":    w.Guest(allow, w.Forever(w.Call(0, 0, all)+w.Drop), wasi("random_get", 2)),
+		"write":     w.Guest(allow, w.Forever(w.Call(0, 1, 64, all/8-8, 0)+w.Drop), wasi("fd_write", 4)),
+		"poll":      w.Guest(allow, w.Forever(w.Call(0, 64, 64, all/64, 0)+w.Drop), wasi("poll_oneoff", 4)),
+		"sleep":     w.Guest(allow, w.Const(64+28)+w.Const(99)+w.Store8+w.Forever(w.Call(0, 64, 512, 1, 0)+w.Drop), wasi("poll_oneoff", 4)),
+	}
+	eachEngine(t, func(t *testing.T, h *Host) {
+		for name, m := range runaways {
+			t.Run(name, func(t *testing.T) {
+				m.Pages = all / wasmPage
+				spec := specOf(m)
+				spec.Timeout = 20 * time.Millisecond
+				p := load(t, h, spec)
+				defer p.Close()
+				_, err := p.Check(t.Context(), &Input{})
+				wantError(t, err, "past its deadline of 20ms")
+			})
+		}
+	})
+}
+
+func TestFaultsFailTheCall(t *testing.T) {
+	data, printPanic := printing("panic: boom\x1b[2J")
+	faults := map[string]w.Module{
+		"unreachable":               w.Guest(allow, w.Unreachable),
+		"out of bounds":             w.Guest(allow, w.Const(-1)+w.Load8+w.Drop),
+		"bounds memory access":      w.Guest(allow, w.Const(0)+w.Const(0)+w.Const(-1)+w.Fill),
+		"stack overflow":            w.Guest(allow, w.Call(0), w.Func{Body: w.Call(0)}),
+		"exited with status 0":      w.Guest(allow, w.Call(0, 0), w.Func{Name: "proc_exit", Params: w.I32}),
+		"memory limit of 65536 KiB": w.Guest(allow, w.Forever(w.Const(16)+w.Grow+w.Const(1)+w.Add+"\x45"+w.If(w.Unreachable))),
+		"outside its memory":        w.Guest(allow, w.Span(wasmPage-1, 2)+w.Return),
+		"past the bound":            w.Guest(allow, w.Const(63)+w.Grow+w.Drop+w.Span(0, 4<<20)+w.Return),
+		"verdict is malformed":      w.Guest("allow", ""),
+		"it printed: panic: boom":   w.Guest(data, printPanic+w.Unreachable, wasi("fd_write", 4)),
+	}
+	eachEngine(t, func(t *testing.T, h *Host) {
+		for want, m := range faults {
+			p := load(t, h, specOf(m))
+			for range 2 * defaultInstances { // a fault loses no seat
+				v, err := p.Check(t.Context(), &Input{})
+				wantError(t, err, want)
+				if v.Decision != Deny || err != nil && strings.Contains(err.Error(), "\x1b") {
+					t.Errorf("got %+v, %q", v, err)
+				}
+			}
+		}
+	})
+}
+
+func TestLoadingHasADeadline(t *testing.T) {
+	start := w.Guest(allow, "", w.Func{Body: w.Forever("")})
+	start.Sections = map[byte]w.Code{8: "\x00"}
+	eachEngine(t, func(t *testing.T, h *Host) {
+		h.loadTimeout = 20 * time.Millisecond
+		for _, m := range []w.Module{
+			start,
+			w.Guest(allow, "", twice(), w.Func{Name: exportInitialize, Body: w.Call(0, 70)}),
+			w.Guest(allow, "", w.Hook("configure", w.Forever("")+w.Const64(0))),
+		} {
+			_, err := h.Load(t.Context(), specOf(m))
+			wantError(t, err, "past its deadline")
+		}
+	})
+}
+
+func TestOutputIsCappedAndLogged(t *testing.T) {
+	var log bytes.Buffer
+	h := newHost(t, Options{Log: slog.New(slog.NewTextHandler(&log, nil))})
+	data, printLine := printing("a line\n")
+	m := w.Guest(allow, strings.Repeat(printLine, 2000), wasi("fd_write", 4))
+	m.Data = data
+	mustAllow(t, load(t, h, specOf(m)), &Input{})
+	if got := log.String(); !strings.Contains(got, "plugin=rule") || !strings.Contains(got, "a line") ||
+		strings.Count(got, "a line") > maxOutput/7+1 || strings.Count(got, "\n") != 1 {
+		t.Errorf("logged %.200q, %d bytes", got, len(got))
+	}
+}
+
+func TestOneGrantLeavesRoomForOthers(t *testing.T) {
+	// The guest spins if the tool has a name, which starts at byte 9 of the input.
+	spin := w.Const(w.InputAt+9) + w.Load8 + w.Const('"') + w.Sub + w.If(w.Forever(""))
+	p := load(t, newHost(t, Options{Instances: 2}), specOf(w.Guest(allow, spin)))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	errs := make(chan error, 4)
+	for range cap(errs) {
+		go func() {
+			_, err := p.Check(ctx, &Input{Tool: "spin", Grant: "greedy"})
+			errs <- err
+		}()
+	}
+	for running := 0; running < cap(errs); {
+		runtime.GC() // would never return if a spinning guest could not be interrupted
+		p.pool.mu.Lock()
+		running = p.pool.running
+		p.pool.mu.Unlock()
+	}
+	mustAllow(t, p, &Input{Grant: "other"})
+	p.Close() // running calls must outlive this
+	cancel()
+	for range cap(errs) {
+		if err := <-errs; !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v, want a cancellation", err)
+		}
+	}
+}
