@@ -1,0 +1,235 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+)
+
+// Message is a request, a notification (no ID) or a response (no Method).
+type Message struct {
+	ID     Value
+	Method string
+	Params Value
+	Reply
+}
+
+// Reply is the answer to a request. Exactly one field is set.
+type Reply struct {
+	Result Value
+	Error  Value
+}
+
+// IsRequest reports whether m expects a reply.
+func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
+
+// Append appends m as one line of JSON, without a line end.
+func (m *Message) Append(dst []byte) []byte {
+	dst = append(dst, `{"jsonrpc":"2.0"`...)
+	dst = appendField(dst, `,"id":`, m.ID)
+	if m.Method != "" {
+		dst = AppendQuote(append(dst, `,"method":`...), m.Method)
+	}
+	dst = appendField(dst, `,"params":`, m.Params)
+	dst = appendField(dst, `,"result":`, m.Result)
+	dst = appendField(dst, `,"error":`, m.Error)
+	return append(dst, '}')
+}
+
+// Frame is m between a prefix and a suffix, in one allocation.
+func (m *Message) Frame(prefix, suffix string) []byte {
+	size := len(prefix) + len(m.ID) + len(m.Method) + len(m.Params) + len(m.Result) + len(m.Error) + 64
+	return append(m.Append(append(make([]byte, 0, size), prefix...)), suffix...)
+}
+
+func appendField(dst []byte, key string, value Value) []byte {
+	if len(value) == 0 {
+		return dst
+	}
+	return append(append(dst, key...), value...)
+}
+
+// ErrNotMessage is valid JSON that does not claim to be JSON-RPC, such as a log line.
+var ErrNotMessage = errors.New(`a message must be an object with "jsonrpc": "2.0"`)
+
+// ReadUpstream parses a server's message. Unknown members of the envelope are
+// dropped, which is safe because the envelope is rebuilt.
+func ReadUpstream(data []byte, maxDepth int) (*Message, error) {
+	value, err := Parse(data, maxDepth)
+	if err != nil {
+		return nil, err
+	}
+	m, _, err := envelope(value)
+	if err != nil {
+		return nil, err
+	}
+	if m.Method == "" {
+		return m, checkReply(m.Reply)
+	}
+	return m, nil
+}
+
+// ReadClient parses a client's message, and refuses whatever two servers could
+// read differently. The error is an *Error.
+func ReadClient(data []byte, maxDepth int) (*Message, error) {
+	value, err := Parse(data, maxDepth)
+	if err != nil {
+		return nil, Errorf(mcp.PARSE_ERROR, "the body is not acceptable JSON: %s", diag.Clip(err.Error(), 300))
+	}
+	if value.Kind() == List {
+		return nil, Errorf(mcp.INVALID_REQUEST, "batches are not accepted; send one message per request")
+	}
+	m, unknown, err := envelope(value)
+	if err == nil && unknown != "" {
+		err = fmt.Errorf("the message has an unknown member %s", diag.Clip(unknown, 64))
+	}
+	if err == nil {
+		err = checkClient(m)
+	}
+	if err != nil {
+		return nil, Errorf(mcp.INVALID_REQUEST, "%v", err)
+	}
+	return m, nil
+}
+
+// envelope splits a message, and also returns the quoted name of an unknown member.
+func envelope(value Value) (m *Message, unknown string, err error) {
+	m = new(Message)
+	var version, method Value
+	for key, member := range value.rawMembers() {
+		switch string(unquote(key)) {
+		case "jsonrpc":
+			version = member
+		case "id":
+			m.ID = member
+		case "method":
+			method = member
+		case "params":
+			m.Params = member
+		case "result":
+			m.Result = member
+		case "error":
+			m.Error = member
+		default:
+			unknown = string(key)
+		}
+	}
+	if string(version) != `"2.0"` {
+		return nil, "", ErrNotMessage
+	}
+	if m.Method = method.Text(); method != nil && m.Method == "" {
+		return nil, "", errors.New("method must be a string that is not empty")
+	}
+	m.Params, m.Result, m.Error = m.Params.orAbsent(), m.Result.orAbsent(), m.Error.orAbsent()
+	return m, unknown, nil
+}
+
+func (v Value) orAbsent() Value {
+	if v.Missing() {
+		return nil
+	}
+	return v
+}
+
+func checkReply(r Reply) error {
+	if (r.Result == nil) == (r.Error == nil) {
+		return errors.New("a message needs a method, or else exactly one of result and error")
+	}
+	if r.Result.Kind() != Object && r.Error.Kind() != Object {
+		return errors.New("a result or an error must be an object")
+	}
+	return nil
+}
+
+// maxNameSize bounds ids, methods and tool names, which are kept in maps and logs.
+const maxNameSize = 1024
+
+func checkClient(m *Message) error {
+	switch {
+	case m.ID != nil && m.ID.Kind() != String && m.ID.Kind() != Number:
+		return errors.New("id must be a string or a number")
+	case len(m.ID) > maxNameSize || len(m.Method) > maxNameSize:
+		return fmt.Errorf("an id or a method is at most %d bytes long", maxNameSize)
+	case m.Method == "":
+		return checkReply(m.Reply)
+	case m.Result != nil || m.Error != nil:
+		return errors.New("a request cannot have a result or an error")
+	case m.ID == nil && !strings.HasPrefix(m.Method, "notifications/"):
+		return fmt.Errorf("%q needs an id", m.Method)
+	case m.ID != nil && strings.HasPrefix(m.Method, "notifications/"):
+		return fmt.Errorf("%q cannot have an id", m.Method)
+	}
+	if err := checkNames("params", m.Params, paramNames); err != nil {
+		return err
+	}
+	return checkNames("_meta", m.Params.Get("_meta"), metaNames)
+}
+
+// The members that the gateway reads or replaces, by their folded names.
+var (
+	paramNames = byFoldedName("name", "arguments", "_meta", "uri", "task", "cursor", "level",
+		"requestId", "requestState", "inputResponses", "notifications")
+	metaNames = byFoldedName("progressToken", mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo,
+		mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel)
+)
+
+// checkNames refuses names that a server which ignores case would confuse with
+// each other, or with one that the gateway reads.
+func checkNames(where string, object Value, known map[string]string) error {
+	if !object.Missing() && object.Kind() != Object {
+		return fmt.Errorf("%s must be an object", where)
+	}
+	seen := map[string]string{}
+	for name := range object.Members() {
+		folded := Fold(name)
+		other, taken := known[folded]
+		if !taken {
+			other, taken = seen[folded]
+			seen[folded] = name
+		}
+		if taken && other != name {
+			return fmt.Errorf("%s has %q, which differs only by case from %q", where, diag.Clip(name, 64), diag.Clip(other, 64))
+		}
+	}
+	return nil
+}
+
+func byFoldedName(names ...string) map[string]string {
+	folded := map[string]string{}
+	for _, name := range names {
+		folded[Fold(name)] = name
+	}
+	return folded
+}
+
+// Fold maps names that differ only by case to the same string.
+func Fold(name string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
+}
+
+// ToolCall is the tool and the arguments in the params of a tools/call.
+func ToolCall(params Value) (tool string, arguments Value, err error) {
+	tool, arguments = params.Get("name").Text(), params.Get("arguments").orAbsent()
+	if tool == "" || len(tool) > maxNameSize {
+		return "", nil, Errorf(mcp.INVALID_PARAMS, "params.name must be a tool's name of at most %d bytes", maxNameSize)
+	}
+	if arguments != nil && arguments.Kind() != Object {
+		return "", nil, Errorf(mcp.INVALID_PARAMS, "params.arguments must be an object, not %s", arguments.Kind())
+	}
+	return tool, arguments, nil
+}
+
+// Code is the code of an error reply, or 0.
+func (r Reply) Code() int {
+	if r.Error == nil {
+		return 0
+	}
+	code, _ := strconv.Atoi(string(r.Error.Get("code")))
+	return code
+}
