@@ -25,6 +25,9 @@ import (
 )
 
 const (
+	// clientProtocol needs no per-request metadata, so requests can go out raw.
+	clientProtocol = "2025-11-25"
+
 	gatewayDialTimeout = 10 * time.Second
 	maxGatewayAnswer   = 1<<30 + 1<<20 // the most that bounds.response_size allows, and an envelope
 )
@@ -47,7 +50,7 @@ func (t *gatewayTarget) connect(ctx context.Context) (*gatewayConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &gatewayConn{client: client.NewClient(stream, client.WithLegacyProtocolOnly()), http: httpClient}
+	conn := &gatewayConn{client: client.NewClient(stream, client.WithProtocolVersion(clientProtocol)), http: httpClient}
 	var hello mcp.InitializeRequest
 	hello.Params.ClientInfo = mcp.Implementation{Name: "toolgate", Version: currentBuild().Version}
 	if err = conn.client.Start(ctx); err == nil {

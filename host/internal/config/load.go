@@ -40,6 +40,9 @@ func Load(path string) (*Config, error) {
 	}
 	c := &Config{Path: path, Dir: dir, source: source}
 	r := &report{config: c}
+	if len(values) == 0 {
+		r.problems.Add(diag.Position{File: path}, "the file has no keys; declare at least an [upstreams.NAME] table")
+	}
 	(&table{report: r, values: values}).read(c.read)
 	slices.SortStableFunc(r.problems[:min(len(r.problems), maxProblems)], func(a, b diag.Problem) int {
 		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))

@@ -80,6 +80,7 @@ func TestEachMistakeIsOneProblem(t *testing.T) {
 		builtin + "listen = ':1'":                              "move it above",
 		"\nbounds = { in_flight = 1, x = 2 }":                  ":2:27: bounds.x is an unknown key",
 		"\nbounds.in_flight = 0":                               ":2:8: bounds.in_flight is 0",
+		"# nothing":                                            "has no keys",
 		"listen = 8443":                                        "listen is a whole number",
 		"listen = ':99999'":                                    "not an address and port",
 		"listen = ':1'\ntls.mode = 'off'":                      ":2:5: tls.mode is \"off\" while",
