@@ -22,6 +22,9 @@ type Options struct {
 
 var errClosed = errors.New("the audit log is closed")
 
+// buffer holds the fields of a usual record, which are built before taking the lock.
+type buffer [1024]byte
+
 // Log is the writing side of the log. It is safe for concurrent use.
 type Log struct {
 	dataDir string
@@ -30,6 +33,7 @@ type Log struct {
 	wake    chan struct{} // asks for upkeep ahead of time
 	stop    chan struct{}
 	upkeep  sync.WaitGroup
+	buffers sync.Pool // of *buffer
 
 	mu      sync.Mutex
 	sealer  *sealer
@@ -53,7 +57,8 @@ type Log struct {
 // Decide records a decision and sets its ID and Time. When it returns nil, the
 // record survives the end of the process.
 func (l *Log) Decide(d *Decision) error {
-	var buf [1024]byte
+	buf := l.buffers.Get().(*buffer)
+	defer l.buffers.Put(buf)
 	id, now, err := l.append(typeDecision, d.appendFields(buf[:0]))
 	d.ID, d.Time = string(id[:]), now
 	return err
@@ -61,7 +66,8 @@ func (l *Log) Decide(d *Decision) error {
 
 // Conclude records what became of an allowed call.
 func (l *Log) Conclude(o *Outcome) error {
-	var buf [256]byte
+	buf := l.buffers.Get().(*buffer)
+	defer l.buffers.Put(buf)
 	_, _, err := l.append(typeOutcome, o.appendFields(buf[:0]))
 	return err
 }

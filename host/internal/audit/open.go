@@ -36,6 +36,7 @@ func Open(dataDir string, options Options) (*Log, error) {
 		dataDir: dataDir, options: options, lock: lock, head: origin(), oldest: 1,
 		wake: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
+	l.buffers.New = func() any { return new(buffer) }
 	if err := l.load(); err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
