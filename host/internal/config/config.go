@@ -64,6 +64,7 @@ type Upstream struct {
 	Timeout      time.Duration
 	StartTimeout time.Duration
 	IdleTimeout  time.Duration
+	StopTimeout  time.Duration // between closing a child's stdin and SIGTERM
 }
 
 // What gets a process or upstream session of its own.
@@ -100,6 +101,7 @@ type Bounds struct {
 	RequestsPerSecond int
 	InFlight          int
 	Processes         int
+	Sessions          int // per grant, kept in memory
 	Connections       int
 	PluginInstances   int
 	ReadTimeout       time.Duration // for one request's headers and body

@@ -105,6 +105,7 @@ func (b *Bounds) read(t *table) {
 		JSONDepth:         t.count("json_depth", 128, 4, 10_000),
 		RequestsPerSecond: t.count("requests_per_second", 500, 0, math.MaxInt32),
 		InFlight:          t.count("in_flight", 256, 1, math.MaxInt32),
+		Sessions:          t.count("sessions", 256, 1, math.MaxInt32),
 		Processes:         t.count("processes", 64, 1, math.MaxInt32),
 		Connections:       t.count("connections", 4096, 1, math.MaxInt32),
 		PluginInstances:   t.count("plugin_instances", 8, 1, 1024),

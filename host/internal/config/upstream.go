@@ -26,6 +26,7 @@ func readUpstream(t *table, name string) *Upstream {
 		Timeout:      t.duration("timeout", 10*time.Minute),
 		StartTimeout: t.duration("start_timeout", 30*time.Second),
 		IdleTimeout:  t.duration("idle_timeout", 15*time.Minute),
+		StopTimeout:  t.duration("stop_timeout", 10*time.Second),
 	}
 	if u.Protocol == "auto" {
 		u.Protocol = ""
@@ -40,7 +41,7 @@ func checkKind(t *table) {
 	case 0:
 		t.add(t.key, `names no server; set command = ["program", "argument"], url = "https://…" or builtin = "practice"`)
 	case 1:
-		t.onlyWith(t.has("command"), "command", "env", "dir", "user")
+		t.onlyWith(t.has("command"), "command", "env", "dir", "user", "stop_timeout")
 		t.onlyWith(t.has("url"), "url", "headers")
 	default:
 		t.fail(kinds[1], "cannot stand beside %s; keep one of them", kinds[0])

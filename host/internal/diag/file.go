@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -24,4 +25,14 @@ func ReadText(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than %d MiB, the bound for a text file", path, MaxFileSize>>20)
 	}
 	return text, err
+}
+
+// Short is a path as a person would type it: from the working directory, if it
+// lies below that.
+func Short(path string) string {
+	dir, _ := os.Getwd()
+	if short, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(short) {
+		return short
+	}
+	return path
 }

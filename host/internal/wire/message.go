@@ -126,11 +126,12 @@ func envelope(value Value) (m *Message, unknown string, err error) {
 	if m.Method = method.Text(); method != nil && m.Method == "" {
 		return nil, "", errors.New("method must be a string that is not empty")
 	}
-	m.Params, m.Result, m.Error = m.Params.orAbsent(), m.Result.orAbsent(), m.Error.orAbsent()
+	m.Params, m.Result, m.Error = m.Params.OrAbsent(), m.Result.OrAbsent(), m.Error.OrAbsent()
 	return m, unknown, nil
 }
 
-func (v Value) orAbsent() Value {
+// OrAbsent is v, with null read as absent.
+func (v Value) OrAbsent() Value {
 	if v.Missing() {
 		return nil
 	}
@@ -215,7 +216,7 @@ func Fold(name string) string {
 
 // ToolCall is the tool and the arguments in the params of a tools/call.
 func ToolCall(params Value) (tool string, arguments Value, err error) {
-	tool, arguments = params.Get("name").Text(), params.Get("arguments").orAbsent()
+	tool, arguments = params.Get("name").Text(), params.Get("arguments").OrAbsent()
 	if tool == "" || len(tool) > maxNameSize {
 		return "", nil, Errorf(mcp.INVALID_PARAMS, "params.name must be a tool's name of at most %d bytes", maxNameSize)
 	}

@@ -235,3 +235,15 @@ func unquote(quoted Value) []byte {
 	text, _ := jsontext.AppendUnquote(nil, quoted) // Parse has checked it
 	return text
 }
+
+// ListOf is the list of the given values.
+func ListOf(values []Value) Value {
+	list := Value{'['}
+	for i, v := range values {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, v...)
+	}
+	return append(list, ']')
+}

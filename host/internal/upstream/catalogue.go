@@ -1,0 +1,180 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// Tool is one tool as the upstream defines it.
+type Tool struct {
+	Name       string
+	Definition wire.Value
+	Headers    []mcp.ParamHeaderBinding // arguments that modern HTTP mirrors in headers
+}
+
+// Listing is all of an upstream's tools.
+type Listing struct {
+	Tools []*Tool
+	Extra wire.Value // the other members of the first page
+
+	byName     map[string]*Tool
+	fetched    time.Time
+	generation int64
+}
+
+// catalogue keeps a connection's latest listing.
+type catalogue struct {
+	latest     atomic.Pointer[Listing]
+	generation atomic.Int64 // goes up when the server says that its tools changed
+
+	mu       sync.Mutex
+	fetching chan struct{} // closed when the refresh under way ends
+}
+
+const (
+	maxPages = 1000
+	// A server need not announce changes, so a listing also ages: quickly when
+	// it lacks the tool that is asked for.
+	listingLife        = 30 * time.Second
+	listingLifeForMiss = time.Second
+)
+
+func (k *catalogue) invalidate() { k.generation.Add(1) }
+
+// Tools asks the upstream for every page of its tools. params and client may be nil.
+func (r *Route) Tools(ctx context.Context, params wire.Value, client Client) (listing *Listing, err error) {
+	err = r.with(ctx, func(ctx context.Context, c *conn) error {
+		listing, err = c.list(ctx, request{method: wire.ListTools, params: params, grant: r.Grant, client: client})
+		return err
+	})
+	return listing, err
+}
+
+// Tool is a tool from a recent listing, or nil if the upstream has none of that name.
+func (r *Route) Tool(ctx context.Context, name string) (tool *Tool, err error) {
+	err = r.with(ctx, func(ctx context.Context, c *conn) error {
+		tool, err = c.tool(ctx, name)
+		return err
+	})
+	return tool, err
+}
+
+func (c *conn) tool(ctx context.Context, name string) (*Tool, error) {
+	k := &c.catalogue
+	for {
+		if l := k.latest.Load(); l != nil && l.generation == k.generation.Load() {
+			tool, age := l.byName[name], time.Since(l.fetched)
+			if age < listingLifeForMiss || tool != nil && age < listingLife {
+				return tool, nil
+			}
+		}
+		other, finish := k.beginRefresh()
+		if other == nil {
+			defer finish()
+			l, err := c.list(ctx, request{method: wire.ListTools})
+			if err != nil {
+				return nil, err
+			}
+			return l.byName[name], nil
+		}
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// beginRefresh returns either the refresh to wait for, or the way to finish one's own.
+func (k *catalogue) beginRefresh() (other <-chan struct{}, finish func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.fetching != nil {
+		return k.fetching, nil
+	}
+	k.fetching = make(chan struct{})
+	return nil, func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		close(k.fetching)
+		k.fetching = nil
+	}
+}
+
+func (c *conn) list(ctx context.Context, r request) (*Listing, error) {
+	l := &Listing{byName: map[string]*Tool{}, generation: c.catalogue.generation.Load()}
+	seen := map[string]bool{}
+	for size := int64(0); ; {
+		page := r
+		reply, err := c.do(ctx, &page)
+		if reply.Code() == mcp.METHOD_NOT_FOUND && len(seen) == 0 {
+			reply = wire.Reply{Result: wire.Value(`{"tools":[]}`)} // a server of resources or prompts only
+		}
+		if err = errors.Join(err, reply.Err()); err == nil {
+			err = l.add(reply.Result)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("listing its tools: %w", err)
+		}
+		if size += int64(len(reply.Result)); size > c.bounds.ResponseSize {
+			return nil, c.errTooLarge()
+		}
+		cursor := reply.Result.Get("nextCursor").Text()
+		if cursor == "" || seen[cursor] {
+			break
+		}
+		if seen[cursor] = true; len(seen) >= maxPages {
+			return nil, wire.Errorf(wire.CodePastBound, "its list of tools has more than %d pages", maxPages)
+		}
+		r.params = r.params.With("cursor", wire.Quote(cursor))
+	}
+	l.fetched = time.Now()
+	c.catalogue.latest.Store(l)
+	return l, nil
+}
+
+// add takes in one page. A tool that a client could read under another name than
+// we do is left out, and so is a second one of the same name.
+func (l *Listing) add(page wire.Value) error {
+	tools, lookalike := page.Lookup("tools")
+	if lookalike != "" || tools.Kind() != wire.List && tools.Kind() != wire.Null {
+		return errors.New(`the result does not have exactly one list "tools"`)
+	}
+	if l.Extra == nil {
+		l.Extra = page.With("tools", nil).With("nextCursor", nil)
+	}
+	for definition := range tools.Elements() {
+		name, lookalike := definition.Lookup("name")
+		tool := &Tool{Name: name.Text(), Definition: definition}
+		if lookalike != "" || tool.Name == "" || l.byName[tool.Name] != nil {
+			continue
+		}
+		tool.Headers = wire.HeaderBindings(definition)
+		l.Tools, l.byName[tool.Name] = append(l.Tools, tool), tool
+	}
+	return nil
+}
+
+// mirrorArguments sets the headers that a modern HTTP server expects for a tool call.
+func (c *conn) mirrorArguments(ctx context.Context, x *exchange) error {
+	if !c.modern || c.server.URL == "" || x.method != wire.CallTool {
+		return nil
+	}
+	tool, err := c.tool(ctx, x.params.Get("name").Text())
+	if tool != nil && len(tool.Headers) > 0 {
+		x.headers = wire.ParamHeaders(tool.Definition, x.params)
+	}
+	return err
+}
+
+func (c *conn) errTooLarge() error {
+	return wire.Errorf(wire.CodePastBound, "its reply is larger than bounds.response_size, %d bytes", c.bounds.ResponseSize)
+}

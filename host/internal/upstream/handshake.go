@@ -1,0 +1,200 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// probePatience is how long silence after server/discover may last before the
+// server is also offered the legacy handshake.
+const probePatience = 2 * time.Second
+
+// offer is the client capabilities that invite the questions which are open.
+func (r *Route) offer() wire.Value {
+	details := map[string]wire.Value{
+		"elicitation": wire.Value(`{"form":{},"url":{}}`),
+		"sampling":    wire.Empty,
+		"roots":       wire.Value(`{"listChanged":true}`),
+	}
+	for method, capability := range wire.QuestionCapabilities {
+		if r.Opener == nil || !r.Opener.Opens(method) {
+			delete(details, capability)
+		}
+	}
+	return wire.Encode(details)
+}
+
+// start brings up the server and shakes hands. The context that it returns ends
+// when the transport fails or the connection stops.
+func (c *conn) start() (context.Context, error) {
+	pool, s := c.link.pool, c.server
+	pool.mu.Lock()
+	probe := s.Protocol == "" && !s.legacy
+	pool.mu.Unlock()
+	ended, err := c.tryStart(probe)
+	if errors.Is(err, errProbeFatal) {
+		ended, err = c.tryStart(false)
+	}
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	s.legacy = err == nil && !c.modern
+	if err != nil {
+		return nil, fmt.Errorf("it did not start: %w", err)
+	}
+	s.fault = nil
+	return ended, nil
+}
+
+// errProbeFatal marks a child that died or hung on the probe, as some legacy
+// servers do on any method that they do not know.
+var errProbeFatal = errors.New("no answer to server/discover")
+
+func (c *conn) tryStart(probe bool) (context.Context, error) {
+	ended, fail := context.WithCancelCause(c.ctx)
+	var err error
+	if c.transport, err = c.openTransport(ended, fail); err != nil {
+		fail(err)
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ended, c.server.StartTimeout,
+		wire.Errorf(wire.CodeUpstreamTimeout, "no handshake within its start_timeout of %s", c.server.StartTimeout))
+	defer cancel()
+	var hello greeting
+	switch {
+	case probe:
+		hello = c.findEra(ctx)
+	case mcp.IsModernProtocol(c.server.Protocol):
+		hello = c.discover(ctx)
+	default:
+		hello = c.initialize(ctx)
+	}
+	if hello.err == nil {
+		hello.err = c.adopt(ctx, hello)
+	}
+	if hello.err == nil {
+		return ended, nil
+	}
+	if probe && ctx.Err() != nil && c.ctx.Err() == nil && c.server.URL == "" {
+		hello.err = errProbeFatal
+	}
+	fail(hello.err)
+	c.transport.close()
+	return nil, hello.err
+}
+
+func (c *conn) openTransport(ended context.Context, fail context.CancelCauseFunc) (transport, error) {
+	switch s := c.server; {
+	case s.URL != "":
+		return newRemote(ended, c), nil
+	case s.Builtin != "":
+		return startBuiltin(ended, fail, c)
+	default:
+		return startChild(ended, fail, c)
+	}
+}
+
+// greeting is the outcome of one attempt at a handshake.
+type greeting struct {
+	version string
+	result  wire.Value
+	err     error
+}
+
+// findEra probes with server/discover and falls back on initialize. A silent
+// server may just be slow to start, so a late answer to the probe still counts.
+func (c *conn) findEra(ctx context.Context) greeting {
+	probeCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	probed := make(chan greeting, 1)
+	go func() { probed <- c.discover(probeCtx) }()
+	select {
+	case hello := <-probed:
+		if hello.err == nil || ctx.Err() != nil {
+			return hello
+		}
+		return c.initialize(ctx)
+	case <-time.After(probePatience):
+	}
+	legacy := c.initialize(ctx)
+	if legacy.err == nil {
+		cancel()
+	}
+	if hello := <-probed; legacy.err != nil && hello.err == nil {
+		return hello
+	}
+	return legacy
+}
+
+func (c *conn) discover(ctx context.Context) greeting {
+	version := mcp.LATEST_PROTOCOL_VERSION
+	params := wire.Empty.With("_meta", modernMeta(nil, version, Profile{Info: c.link.pool.identity}))
+	result, err := c.greet(ctx, wire.Discover, params, version)
+	if err != nil {
+		return greeting{err: err}
+	}
+	for supported := range result.Get("supportedVersions").Elements() {
+		if supported.Text() == version {
+			return greeting{version: version, result: result}
+		}
+	}
+	return greeting{err: fmt.Errorf("it does not speak revision %s", version)}
+}
+
+func (c *conn) initialize(ctx context.Context) greeting {
+	version := c.server.Protocol
+	if version == "" {
+		version = mcp.LATEST_LEGACY_PROTOCOL_VERSION
+	}
+	params := wire.Encode(map[string]any{"protocolVersion": version, "capabilities": c.offer, "clientInfo": c.link.pool.identity})
+	result, err := c.greet(ctx, wire.Initialize, params, "")
+	if err != nil {
+		return greeting{err: err}
+	}
+	version = result.Get("protocolVersion").Text()
+	if !mcp.IsValidProtocolVersion(version) || mcp.IsModernProtocol(version) {
+		return greeting{err: fmt.Errorf("it answered initialize with revision %q, which the gateway does not speak", diag.Clip(version, 40))}
+	}
+	return greeting{version: version, result: result}
+}
+
+func (c *conn) greet(ctx context.Context, method string, params wire.Value, version string) (wire.Value, error) {
+	x := newExchange(&request{method: method}, version)
+	reply, err := c.transport.roundTrip(ctx, &wire.Message{ID: wire.Quote(x.id), Method: method, Params: params}, x)
+	if err != nil {
+		return nil, err
+	}
+	if err := reply.Err(); err != nil {
+		return nil, fmt.Errorf("it refused %s: %s", method, diag.Clip(err.Error(), 300))
+	}
+	return reply.Result, nil
+}
+
+// adopt finishes a handshake and keeps what it taught.
+func (c *conn) adopt(ctx context.Context, hello greeting) error {
+	c.version, c.modern = hello.version, mcp.IsModernProtocol(hello.version)
+	c.info = Info{Server: hello.result.Get("serverInfo"), Capabilities: hello.result.Get("capabilities"), Extra: hello.result}
+	for _, name := range []string{"protocolVersion", "supportedVersions", "capabilities", "serverInfo", "resultType", "ttlMs", "cacheScope"} {
+		c.info.Extra = c.info.Extra.With(name, nil)
+	}
+	if c.modern {
+		c.info.Server = hello.result.Get("_meta").Get(mcp.MetaKeyServerInfo)
+		c.info.Extra = c.info.Extra.WithMeta(mcp.MetaKeyServerInfo, nil)
+	}
+	if c.info.Server.Kind() != wire.Object {
+		c.info.Server = c.link.pool.identity
+	}
+	if r, ok := c.transport.(*remote); ok {
+		r.version.Store(&hello.version)
+	}
+	if c.modern {
+		return nil
+	}
+	return c.transport.send(ctx, &wire.Message{Method: wire.Initialized})
+}

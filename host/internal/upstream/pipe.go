@@ -1,0 +1,202 @@
+package upstream
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"sync"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// pipe is the stdio transport: one message a line, many requests at once.
+type pipe struct {
+	conn     *conn
+	ended    context.Context
+	outgoing chan []byte // unbuffered, so that a line not yet taken was certainly not sent
+	shutdown func()
+
+	mu      sync.Mutex
+	waiting map[string]chan<- arrival
+}
+
+type arrival struct {
+	reply wire.Reply
+	err   error
+}
+
+func newPipe(ended context.Context, c *conn, in io.Writer) *pipe {
+	p := &pipe{conn: c, ended: ended, outgoing: make(chan []byte), waiting: map[string]chan<- arrival{}}
+	go p.write(in)
+	return p
+}
+
+func (p *pipe) close() { p.shutdown() }
+
+func (p *pipe) send(ctx context.Context, m *wire.Message) error {
+	if p.ended.Err() != nil {
+		return notSent{context.Cause(p.ended)}
+	}
+	if ctx.Err() != nil {
+		return notSent{context.Cause(ctx)}
+	}
+	select {
+	case p.outgoing <- m.Frame("", "\n"):
+		return nil
+	case <-p.ended.Done():
+		return notSent{context.Cause(p.ended)}
+	case <-ctx.Done():
+		return notSent{context.Cause(ctx)}
+	}
+}
+
+func (p *pipe) roundTrip(ctx context.Context, m *wire.Message, x *exchange) (wire.Reply, error) {
+	arrived := make(chan arrival, 1)
+	p.mu.Lock()
+	p.waiting[x.id] = arrived
+	p.mu.Unlock()
+	err := p.send(ctx, m)
+	if err == nil {
+		select {
+		case a := <-arrived:
+			return a.reply, a.err
+		case <-p.ended.Done():
+			err = context.Cause(p.ended)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	p.settle(x.id, arrival{err: err}) // loses to a reply that came at the last moment
+	a := <-arrived
+	return a.reply, a.err
+}
+
+func (p *pipe) settle(id string, a arrival) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if arrived := p.waiting[id]; arrived != nil {
+		arrived <- a
+		delete(p.waiting, id)
+	}
+}
+
+// write joins the lines of waiting senders into one system call. A failed write
+// needs no report: the server has gone, which its reader finds out.
+func (p *pipe) write(in io.Writer) {
+	buffered := bufio.NewWriter(in)
+	for {
+		select {
+		case line := <-p.outgoing:
+			_, _ = buffered.Write(line)
+			continue
+		default:
+		}
+		_ = buffered.Flush()
+		select {
+		case line := <-p.outgoing:
+			_, _ = buffered.Write(line)
+		case <-p.ended.Done():
+			return
+		}
+	}
+}
+
+// read takes in the server's output until it ends.
+func (p *pipe) read(out io.Reader) {
+	lines := bufio.NewReaderSize(out, 32<<10)
+	for {
+		line, err := p.readLine(lines)
+		p.take(line)
+		if err != nil {
+			return
+		}
+	}
+}
+
+// readLine returns nothing for a line past the bound, whose call it fails.
+func (p *pipe) readLine(lines *bufio.Reader) ([]byte, error) {
+	const overlap = 128 // longer than an id, which may straddle two chunks
+	var line []byte
+	for tooLong := false; ; {
+		chunk, err := lines.ReadSlice('\n')
+		line = append(line, chunk...)
+		if tooLong = tooLong || int64(len(line)) > p.conn.bounds.ResponseSize; tooLong {
+			p.failNamed(line, p.conn.errTooLarge())
+			line = bytes.Clone(line[max(0, len(line)-overlap):])
+		}
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
+		if tooLong {
+			return nil, err
+		}
+		return line, err
+	}
+}
+
+// take handles one line. Servers also print banners, logs and sandbox output,
+// which are skipped unlogged, since they may quote arguments.
+func (p *pipe) take(line []byte) {
+	line = bytes.TrimSpace(line)
+	glued := !bytes.HasPrefix(line, []byte("{"))
+	if glued { // output without a line end may run into a reply
+		at := bytes.Index(line, []byte(`{"jsonrpc"`))
+		if at < 0 {
+			return
+		}
+		line = line[at:]
+	}
+	m, err := wire.ReadUpstream(line, p.conn.bounds.JSONDepth)
+	switch {
+	case errors.Is(err, wire.ErrNotMessage):
+	case err != nil && !glued:
+		p.failNamed(line, errUnreadable(err))
+	case err != nil:
+	case m.Method == "":
+		p.settle(m.ID.Text(), arrival{reply: m.Reply})
+	case !glued && !bytes.HasPrefix(m.ID, []byte(`"`+idPrefix)): // not an echo of our own request
+		p.conn.receive(p, m, nil)
+	}
+}
+
+func errUnreadable(err error) error {
+	return fmt.Errorf("its reply cannot be read safely: %s", diag.Clip(err.Error(), 200))
+}
+
+var idMember = regexp.MustCompile(`"id": ?"(` + idPrefix + `[A-Z2-7]+)"`)
+
+// failNamed fails the call that an unusable line answers, which would otherwise
+// wait for its timeout.
+func (p *pipe) failNamed(line []byte, err error) {
+	for _, match := range idMember.FindAllSubmatch(line, 8) {
+		p.settle(string(match[1]), arrival{err: err})
+	}
+}
+
+// startBuiltin runs a server inside the gateway.
+func startBuiltin(ended context.Context, fail context.CancelCauseFunc, c *conn) (transport, error) {
+	serve := c.link.pool.builtins[c.server.Builtin]
+	if serve == nil {
+		return nil, fmt.Errorf("there is no builtin server %q", c.server.Builtin)
+	}
+	stdinReader, stdin := io.Pipe()
+	stdout, stdoutWriter := io.Pipe()
+	p := newPipe(ended, c, stdin)
+	var running sync.WaitGroup
+	running.Go(func() { p.read(stdout) })
+	running.Go(func() {
+		fail(errors.Join(errors.New("it stopped"), serve(ended, stdinReader, stdoutWriter)))
+		stdinReader.Close()
+		stdoutWriter.Close()
+	})
+	p.shutdown = func() {
+		stdin.Close()
+		running.Wait()
+	}
+	return p, nil
+}

@@ -1,0 +1,188 @@
+// Package upstream is the gateway's side of the conversation with MCP servers.
+// It hides their transport, their protocol era and their restarts: to a caller,
+// every request is one call that may ask its client questions on the way.
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"sync"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// Builtin is a stdio server that runs inside the gateway.
+type Builtin func(ctx context.Context, in io.Reader, out io.Writer) error
+
+// Pool holds every connection to every upstream.
+type Pool struct {
+	log      *slog.Logger
+	builtins map[string]Builtin
+	identity wire.Value // our clientInfo
+	client   *http.Client
+	running  sync.WaitGroup // connections that have not finished stopping
+
+	mu        sync.Mutex // guards these, and every link
+	bounds    config.Bounds
+	servers   map[string]*server
+	links     map[linkKey]*link
+	processes map[string]int // children by the grant that they serve
+	closed    bool
+}
+
+// server is one version of an upstream's configuration.
+type server struct {
+	*config.Upstream
+	legacy bool  // it has been seen to speak only the legacy era, so needs no probe
+	fault  error // why it last failed to start or stay up; nil once it has started again
+}
+
+// NewPool makes a pool with no upstreams. The version is the gateway's.
+func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Pool {
+	return &Pool{
+		log:       log,
+		builtins:  builtins,
+		identity:  wire.Encode(map[string]string{"name": "toolgate", "version": version}),
+		client:    newHTTPClient(),
+		links:     map[linkKey]*link{},
+		processes: map[string]int{},
+	}
+}
+
+// Configure sets the upstreams. Connections to unchanged ones are kept; the
+// others stop once their running calls have ended.
+func (p *Pool) Configure(upstreams map[string]*config.Upstream, bounds config.Bounds) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	servers := map[string]*server{}
+	for name, upstream := range upstreams {
+		if old := p.servers[name]; old != nil && sameConnection(*old.Upstream, *upstream) {
+			servers[name] = old
+		} else {
+			servers[name] = &server{Upstream: upstream}
+		}
+	}
+	p.servers, p.bounds = servers, bounds
+	for key, l := range p.links {
+		if l.server != servers[key.upstream] {
+			l.server, l.failures = servers[key.upstream], 0
+			l.retire(errors.New("its configuration changed"))
+		}
+	}
+}
+
+func sameConnection(a, b config.Upstream) bool {
+	a.Policy, b.Policy = "", ""
+	return reflect.DeepEqual(a, b)
+}
+
+// EndGrant stops the connections that serve only that grant.
+func (p *Pool) EndGrant(grant string) {
+	p.retireWhere(errors.New("its grant ended"), func(key linkKey) bool { return key.grant == grant })
+}
+
+// EndSession stops the connection that serves only that session.
+func (p *Pool) EndSession(session string) {
+	p.retireWhere(errors.New("its session ended"), func(key linkKey) bool { return key.session == session })
+}
+
+func (p *Pool) retireWhere(cause error, match func(linkKey) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for key, l := range p.links {
+		if match(key) {
+			l.retire(cause)
+		}
+	}
+}
+
+// Close stops every connection and waits until its processes are gone. Calls
+// must have ended or been cancelled.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.retireWhere(errStopping, func(linkKey) bool { return true })
+	p.running.Wait()
+	p.client.CloseIdleConnections()
+}
+
+var errStopping = errors.New("the gateway is stopping")
+
+// Health is the state of one upstream.
+type Health struct {
+	Connections int    `json:"connections"`
+	Fault       string `json:"fault,omitzero"`
+}
+
+// Health reports on each upstream by name.
+func (p *Pool) Health() map[string]Health {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	connections := map[string]int{}
+	for key, l := range p.links {
+		if l.conn != nil {
+			connections[key.upstream]++
+		}
+	}
+	health := map[string]Health{}
+	for name, s := range p.servers {
+		h := Health{Connections: connections[name]}
+		if s.fault != nil {
+			h.Fault = s.fault.Error()
+		}
+		health[name] = h
+	}
+	return health
+}
+
+// countProcess makes room for one more child. It refuses rather than stop an
+// idle one, whose sandboxes would be lost.
+func (p *Pool) countProcess(grant string) (uncount func(), err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	total := 0
+	for _, n := range p.processes {
+		total += n
+	}
+	if total >= p.bounds.Processes {
+		return nil, wire.Errorf(wire.CodePastBound, "%d processes are running, which is bounds.processes", total)
+	}
+	if share := (p.bounds.Processes + 1) / 2; grant != "" && p.processes[grant] >= share {
+		return nil, wire.Errorf(wire.CodePastBound, "this grant has %d processes, half of bounds.processes; end a session", share)
+	}
+	p.processes[grant]++
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.processes[grant]--; p.processes[grant] == 0 {
+			delete(p.processes, grant)
+		}
+	}, nil
+}
+
+// notSent marks an error after which the upstream certainly has not seen the request.
+type notSent struct{ error }
+
+func (e notSent) Unwrap() error { return e.error }
+
+// NotSent reports whether the request that failed with err certainly never
+// reached the upstream.
+func NotSent(err error) bool {
+	_, ok := errors.AsType[notSent](err)
+	return ok
+}
+
+// blame names the upstream in an error, and gives it a code if it has none.
+func blame(upstream string, err error) error {
+	if _, coded := errors.AsType[*wire.Error](err); coded {
+		return fmt.Errorf("upstream %q: %w", upstream, err)
+	}
+	return fmt.Errorf("%w: %w", wire.Errorf(wire.CodeUpstreamFailed, "upstream %q failed", upstream), err)
+}

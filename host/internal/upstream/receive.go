@@ -1,0 +1,105 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// receive routes a server's notification or request, and never blocks. on is the
+// exchange on whose stream it came, where the transport has such streams.
+func (c *conn) receive(t transport, m *wire.Message, on *exchange) {
+	if on != nil && on.client == nil {
+		on = nil
+	}
+	if m.IsRequest() {
+		c.receiveQuestion(t, m, on)
+		return
+	}
+	switch m.Method {
+	case wire.Progress:
+		if x := c.traffic.byID(m.Params.Get("progressToken").Text()); x != nil && x.client != nil && !x.progressToken.Missing() {
+			x.client.Notify(m.Method, m.Params.With("progressToken", x.progressToken))
+		}
+	case wire.Cancelled:
+		c.traffic.withdrawQuestion(string(m.Params.Get("requestId")))
+	case wire.Acknowledged:
+		if x := c.traffic.byID(m.Params.Get("_meta").Get(mcp.MetaKeySubscriptionID).Text()); x != nil && x.acknowledged != nil {
+			x.acknowledged(m.Params.Get("notifications"))
+		}
+	case wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesChanged, wire.ResourceUpdated:
+		if m.Method == wire.ToolsChanged {
+			c.catalogue.invalidate()
+		}
+		c.broadcast(m.Method, m.Params.WithMeta(mcp.MetaKeySubscriptionID, nil))
+	default:
+		c.receiveRemark(m, on)
+	}
+}
+
+// receiveRemark routes a log message, or another notification that names no call.
+func (c *conn) receiveRemark(m *wire.Message, on *exchange) {
+	attributable := true
+	if on == nil {
+		on, attributable = c.traffic.logReader()
+	}
+	if on != nil {
+		on.client.Notify(m.Method, m.Params)
+	} else if attributable && !c.shared {
+		c.broadcast(m.Method, m.Params)
+	}
+}
+
+func (c *conn) receiveQuestion(t transport, m *wire.Message, on *exchange) {
+	if on == nil && m.Method != wire.Ping {
+		on = c.traffic.answerer(m.Method)
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, c.server.Timeout)
+	done := c.traffic.openQuestion(string(m.ID), on, cancel)
+	if done == nil {
+		cancel()
+		c.log.Warn("question dropped: too many are open", "method", diag.Clip(m.Method, 64))
+		return
+	}
+	go func() {
+		defer cancel()
+		defer done()
+		answer := &wire.Message{ID: m.ID, Reply: c.answer(ctx, m, on)}
+		if err := t.send(ctx, answer); err != nil {
+			c.log.Debug("answer not delivered", "error", err)
+		}
+	}()
+}
+
+const questionKey = "question"
+
+func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange) wire.Reply {
+	if m.Method == wire.Ping {
+		return wire.Reply{Result: wire.Empty}
+	}
+	var client Client
+	if on != nil {
+		client = on.client
+	} else if !c.shared {
+		client = c.listeningAnswerer(m.Method)
+	}
+	if client == nil || !client.Answers(m.Method) {
+		return wire.Failure(wire.Errorf(mcp.METHOD_NOT_FOUND,
+			"toolgate has no client to put this to: the policy must open the method, and the client declare it and be the only grant with calls in flight"))
+	}
+	requests := wire.Empty.With(questionKey, wire.Empty.With("method", wire.Quote(m.Method)).With("params", m.Params))
+	for range maxRounds {
+		answers, err := client.Ask(ctx, Questions{Requests: requests})
+		if err != nil {
+			return wire.Failure(err)
+		}
+		if answer := answers.Get(questionKey); answer.Kind() == wire.Object {
+			return wire.Reply{Result: answer}
+		}
+	}
+	return wire.Failure(errors.New("the client did not answer"))
+}

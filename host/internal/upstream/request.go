@@ -1,0 +1,188 @@
+package upstream
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// request is what a caller wants of the server.
+type request struct {
+	method string
+	params wire.Value
+	grant  string // empty for the gateway's own requests
+	client Client // nil for those too
+	// acknowledged is told when a subscriptions/listen has been accepted.
+	acknowledged func(filter wire.Value)
+}
+
+// exchange is one request on the wire.
+type exchange struct {
+	*request
+	// id is also the progress token. It is random, so that sandbox output on a
+	// child's stdout cannot pass for a reply.
+	id            string
+	version       string
+	progressToken wire.Value        // the client's
+	headers       map[string]string // Mcp-Param-* for a modern HTTP server
+
+	// Guarded by the traffic's lock.
+	sequence uint64
+	asking   int
+}
+
+const idPrefix = "toolgate-"
+
+func newExchange(r *request, version string) *exchange {
+	return &exchange{request: r, id: idPrefix + rand.Text(), version: version}
+}
+
+// maxRounds bounds how often one request goes back to its client for input.
+const maxRounds = 32
+
+// do runs a request to its end, through every round of input that a modern
+// server asks for.
+func (c *conn) do(ctx context.Context, r *request) (wire.Reply, error) {
+	if !c.modern {
+		c.askForLogs(ctx, r)
+		return c.exchange(ctx, r)
+	}
+	reply, err := c.exchange(ctx, r)
+	for round := 0; err == nil; round++ {
+		switch kind := reply.Result.Get("resultType").Text(); {
+		case kind == "" || kind == "complete":
+			return reply, nil
+		case kind != "input_required" || r.client == nil:
+			return wire.Reply{}, fmt.Errorf("it answered with a result of type %q, which the gateway did not offer to take", diag.Clip(kind, 40))
+		case round == maxRounds:
+			return wire.Reply{}, wire.Errorf(wire.CodePastBound, "it asked for input more than %d times", maxRounds)
+		}
+		reply, err = c.retryWithInput(ctx, r, reply.Result, round)
+	}
+	return wire.Reply{}, err
+}
+
+func (c *conn) retryWithInput(ctx context.Context, r *request, interim wire.Value, round int) (wire.Reply, error) {
+	var answers wire.Value
+	if requests := interim.Get("inputRequests"); requests.Kind() == wire.Object && len(requests) > len(wire.Empty) {
+		var err error
+		if answers, err = r.client.Ask(ctx, Questions{Requests: requests, Result: interim}); err != nil {
+			return wire.Reply{}, fmt.Errorf("it needs input from the client: %w", err)
+		}
+	} else if !sleep(ctx, time.Duration(round)*50*time.Millisecond) {
+		return wire.Reply{}, context.Cause(ctx)
+	}
+	retry := *r
+	retry.params = r.params.With("inputResponses", answers).With("requestState", interim.Get("requestState"))
+	reply, err := c.exchange(ctx, &retry)
+	if unsent, ok := errors.AsType[notSent](err); ok {
+		err = unsent.error // the first round did reach the server
+	}
+	return reply, err
+}
+
+// exchange sends a request under an id of our own, and waits for the reply.
+func (c *conn) exchange(ctx context.Context, r *request) (wire.Reply, error) {
+	x := newExchange(r, c.version)
+	if err := c.mirrorArguments(ctx, x); err != nil {
+		return wire.Reply{}, notSent{err}
+	}
+	m := &wire.Message{ID: wire.Quote(x.id), Method: r.method}
+	m.Params = c.outgoing(x, m.ID)
+	c.traffic.begin(x)
+	reply, err := c.transport.roundTrip(ctx, m, x)
+	abandoned := err != nil && !NotSent(err) && ctx.Err() != nil
+	c.traffic.end(x, abandoned, c.server.Timeout)
+	if abandoned && (!c.modern || c.server.URL == "") { // over modern HTTP, hanging up has said it
+		go c.tell(&wire.Message{Method: wire.Cancelled, Params: wire.Empty.With("requestId", m.ID)})
+	}
+	if reply.Code() == mcp.HEADER_MISMATCH {
+		c.catalogue.invalidate()
+	}
+	return reply, err
+}
+
+// tell sends a message that nobody waits on.
+func (c *conn) tell(m *wire.Message) {
+	ctx, cancel := context.WithTimeout(c.ctx, c.server.StartTimeout)
+	defer cancel()
+	if err := c.transport.send(ctx, m); err != nil {
+		c.log.Debug("message not delivered", "method", m.Method, "error", err)
+	}
+}
+
+// outgoing is the request's params with the _meta of the server's era. Tasks are
+// not advertised, and would let a result bypass the gate, so they are not asked for.
+func (c *conn) outgoing(x *exchange, id wire.Value) wire.Value {
+	params, meta := x.params, x.params.Get("_meta")
+	if params.Get("task") != nil {
+		params = params.With("task", nil)
+	}
+	if meta == nil && !c.modern {
+		return params
+	}
+	if x.progressToken = meta.Get("progressToken"); !x.progressToken.Missing() {
+		meta = meta.With("progressToken", id)
+	}
+	if c.modern {
+		var profile Profile
+		if x.client != nil {
+			profile = x.client.Profile()
+		}
+		if profile.Info.Missing() {
+			profile.Info = c.link.pool.identity
+		}
+		return params.With("_meta", modernMeta(meta, c.version, profile))
+	}
+	for _, key := range []string{mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel} {
+		meta = meta.With(key, nil)
+	}
+	if len(meta) == len(wire.Empty) {
+		meta = nil
+	}
+	return params.With("_meta", meta)
+}
+
+func modernMeta(meta wire.Value, version string, profile Profile) wire.Value {
+	if profile.Capabilities.Missing() {
+		profile.Capabilities = wire.Empty
+	}
+	var level wire.Value
+	if profile.LogLevel != "" {
+		level = wire.Quote(profile.LogLevel)
+	}
+	return meta.With(mcp.MetaKeyProtocolVersion, wire.Quote(version)).
+		With(mcp.MetaKeyClientInfo, profile.Info).
+		With(mcp.MetaKeyClientCapabilities, profile.Capabilities).
+		With(mcp.MetaKeyLogLevel, level)
+}
+
+// askForLogs lowers a legacy server's one log level to what this client wants.
+// It is never raised: each client's own level is applied on the way out.
+func (c *conn) askForLogs(ctx context.Context, r *request) {
+	if r.client == nil {
+		return
+	}
+	level := r.client.LogLevel()
+	if level == "" || c.info.Capabilities.Get("logging") == nil {
+		return
+	}
+	c.mu.Lock()
+	enough := c.severity >= 0 && c.severity <= wire.Severity(level)
+	c.mu.Unlock()
+	if enough {
+		return
+	}
+	if _, err := c.exchange(ctx, &request{method: wire.SetLogLevel, params: wire.Empty.With("level", wire.Quote(level))}); err == nil {
+		c.mu.Lock()
+		c.severity = wire.Severity(level)
+		c.mu.Unlock()
+	}
+}

@@ -1,0 +1,114 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// Route is one caller's way to its upstream. Every method starts the upstream
+// if it is not running.
+type Route struct {
+	Pool     *Pool
+	Upstream string
+	Grant    string // the grant's ID
+	Name     string // the grant's name, for the log
+	Session  string // empty where the client has none
+	// Opener says which questions a handshake made for this caller may invite.
+	// With none, it invites none.
+	Opener interface{ Opens(method string) bool }
+}
+
+// Client is the party on whose behalf a request is made.
+type Client interface {
+	Profile() Profile
+	// LogLevel is the profile's, without the cost of the rest.
+	LogLevel() string
+	// Notify passes on a notification. It must not block.
+	Notify(method string, params wire.Value)
+	// Answers reports whether the client can and may be asked that question.
+	Answers(method string) bool
+	// Ask puts questions to the client and returns the answers under the same keys.
+	Ask(ctx context.Context, q Questions) (wire.Value, error)
+}
+
+// Profile is what a client has said about itself.
+type Profile struct {
+	Capabilities wire.Value
+	Info         wire.Value
+	LogLevel     string // empty if it has not asked for log messages
+}
+
+// Questions is what a server wants to know before it can finish a request.
+type Questions struct {
+	Requests wire.Value // {method, params} objects by key
+	Result   wire.Value // the modern result that carried them, if there was one
+}
+
+// Info is what an upstream says about itself.
+type Info struct {
+	Server       wire.Value
+	Capabilities wire.Value
+	Extra        wire.Value // the rest of its handshake, such as instructions
+}
+
+// Info describes the upstream.
+func (r *Route) Info(ctx context.Context) (info Info, err error) {
+	err = r.with(ctx, func(_ context.Context, c *conn) error {
+		info = c.info
+		return nil
+	})
+	return info, err
+}
+
+// Do sends a request and waits for its final reply.
+func (r *Route) Do(ctx context.Context, method string, params wire.Value, client Client) (reply wire.Reply, err error) {
+	err = r.with(ctx, func(ctx context.Context, c *conn) error {
+		reply, err = c.do(ctx, &request{method: method, params: params, grant: r.Grant, client: client})
+		return err
+	})
+	return reply, err
+}
+
+// Notify passes a client's notification on. It is dropped where the upstream
+// serves other grants too, or has no notifications.
+func (r *Route) Notify(ctx context.Context, method string, params wire.Value) error {
+	return r.with(ctx, func(ctx context.Context, c *conn) error {
+		if c.modern || c.shared {
+			return nil
+		}
+		return c.transport.send(ctx, &wire.Message{Method: method, Params: params})
+	})
+}
+
+// errSessionGone is an HTTP upstream's word that it ran nothing, because it
+// does not know our session.
+var errSessionGone = errors.New("it has forgotten the gateway's session")
+
+// with runs use on a connection within the upstream's timeout, and once more on
+// a new one if the upstream had forgotten the first.
+func (r *Route) with(ctx context.Context, use func(context.Context, *conn) error) error {
+	err := r.attempt(ctx, use)
+	if errors.Is(err, errSessionGone) {
+		err = r.attempt(ctx, use)
+	}
+	if err != nil {
+		return blame(r.Upstream, err)
+	}
+	return nil
+}
+
+func (r *Route) attempt(ctx context.Context, use func(context.Context, *conn) error) error {
+	c, err := r.Pool.acquire(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer c.release()
+	ctx, cancel := context.WithTimeoutCause(ctx, c.server.Timeout, c.errTimeout)
+	defer cancel()
+	if err = use(ctx, c); errors.Is(err, errSessionGone) {
+		c.forget(err)
+	}
+	return err
+}

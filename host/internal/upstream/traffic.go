@@ -1,0 +1,132 @@
+package upstream
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// traffic is what is in flight on a connection. It decides whose a message is
+// when the message does not say.
+type traffic struct {
+	mu        sync.Mutex
+	exchanges map[string]*exchange
+	sequence  uint64
+	abandoned map[string]time.Time // by grant: until when a call that it gave up may still be running
+	firstUser string
+	mixed     bool                          // more than one grant has used the connection
+	questions map[string]context.CancelFunc // the server's open questions, by its id
+}
+
+// maxQuestions bounds the open questions of one connection.
+const maxQuestions = 256
+
+func (t *traffic) begin(x *exchange) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.exchanges == nil {
+		t.exchanges, t.abandoned = map[string]*exchange{}, map[string]time.Time{}
+	}
+	t.sequence++
+	x.sequence, t.exchanges[x.id] = t.sequence, x
+	if t.firstUser == "" {
+		t.firstUser = x.grant
+	}
+	t.mixed = t.mixed || x.grant != "" && x.grant != t.firstUser
+}
+
+func (t *traffic) end(x *exchange, abandoned bool, timeout time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.exchanges, x.id)
+	if abandoned && x.grant != "" {
+		t.abandoned[x.grant] = time.Now().Add(timeout)
+	}
+}
+
+func (t *traffic) byID(id string) *exchange {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.exchanges[id]
+}
+
+// logReader is the call that should get a log message which names none: the
+// newest, preferring one that asked for logs. A line can be written long after
+// the call that caused it, so nobody gets it once two grants have been served.
+func (t *traffic) logReader() (x *exchange, attributable bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.mixed {
+		return nil, false
+	}
+	return t.newest(func(Client) bool { return true }, func(x *exchange) bool { return x.client.LogLevel() != "" }), true
+}
+
+// answerer is the call that should get a question which names none, provided
+// that all calls that may be running belong to one grant.
+func (t *traffic) answerer(method string) *exchange {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	chosen := t.newest(func(c Client) bool { return c.Answers(method) }, func(x *exchange) bool { return x.asking == 0 })
+	if chosen == nil {
+		return nil
+	}
+	for _, x := range t.exchanges {
+		if x.grant != "" && x.grant != chosen.grant {
+			return nil
+		}
+	}
+	for grant, until := range t.abandoned {
+		if time.Now().After(until) {
+			delete(t.abandoned, grant)
+		} else if grant != chosen.grant {
+			return nil
+		}
+	}
+	return chosen
+}
+
+func (t *traffic) newest(eligible func(Client) bool, preferred func(*exchange) bool) *exchange {
+	var best *exchange
+	for _, x := range t.exchanges {
+		if x.client == nil || !eligible(x.client) {
+			continue
+		}
+		if best == nil || preferred(x) && !preferred(best) || preferred(x) == preferred(best) && x.sequence > best.sequence {
+			best = x
+		}
+	}
+	return best
+}
+
+// openQuestion notes a question put through x, which may be nil. It returns nil
+// if there are too many, or else the function that closes it.
+func (t *traffic) openQuestion(id string, x *exchange, withdraw context.CancelFunc) (done func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.questions) >= maxQuestions || t.questions[id] != nil {
+		return nil
+	}
+	if t.questions == nil {
+		t.questions = map[string]context.CancelFunc{}
+	}
+	if x == nil {
+		x = new(exchange)
+	}
+	t.questions[id] = withdraw
+	x.asking++
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.questions, id)
+		x.asking--
+	}
+}
+
+func (t *traffic) withdrawQuestion(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if withdraw := t.questions[id]; withdraw != nil {
+		withdraw()
+	}
+}
