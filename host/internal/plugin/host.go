@@ -117,6 +117,23 @@ func (h *Host) Load(ctx context.Context, spec Spec) (*Plugin, error) {
 	return &Plugin{pool: p}, nil
 }
 
+// Vet checks a module's pin, form and exports without running it, for a plugin
+// whose config is not known.
+func (h *Host) Vet(ctx context.Context, spec Spec) error {
+	h.loading.Lock()
+	defer h.loading.Unlock()
+	var c *code
+	s, err := h.settle(spec)
+	if err == nil {
+		c, err = h.acquireCode(ctx, s.digest, spec.Wasm)
+	}
+	if err != nil {
+		return fmt.Errorf("plugin %s: %w", spec.Name, err)
+	}
+	h.releaseCode(c)
+	return nil
+}
+
 func (h *Host) load(ctx context.Context, spec Spec) (*pool, error) {
 	s, err := h.settle(spec)
 	if err != nil {

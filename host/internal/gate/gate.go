@@ -1,0 +1,141 @@
+// Package gate is the one place that admits a tool call.
+package gate
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// Gate judges calls, records them and forwards those that pass.
+type Gate struct {
+	Counters *store.Counters
+	Audit    *audit.Log
+	Log      *slog.Logger
+	Now      func() time.Time
+}
+
+// Call is one tools/call.
+type Call struct {
+	Tool      string
+	Arguments wire.Value
+	Grant     *auth.Grant
+	Rules     *rules.Rules
+	Session   string // empty where the client has none
+	Client    string // the remote address
+	// Forward sends the call upstream, with the arguments that were judged.
+	Forward func(ctx context.Context, arguments wire.Value) (wire.Reply, error)
+}
+
+// passage is a call on its way through the gate.
+type passage struct {
+	*Gate
+	*Call
+	judged      policy.Call // holds a plugin's replacement arguments, once there are any
+	resumed     bool
+	reservation *store.Reservation
+	rewriter    *policy.PluginUse // the plugin that replaced the arguments
+	asker       *refusal          // set if a plugin wants a person to decide
+	wouldDeny   *refusal          // the first refusal that report mode let through
+	id          string            // of the decision, once it is on record
+}
+
+func (g *Gate) begin(c *Call) *passage {
+	return &passage{Gate: g, Call: c, judged: policy.Call{Tool: c.Tool, Arguments: c.Arguments, Grant: c.Grant.Name, Labels: c.Grant.Labels}}
+}
+
+// Call answers a tool call with a refusal or with the upstream's reply. An error
+// is the upstream's failure.
+func (g *Gate) Call(ctx context.Context, c *Call) (wire.Reply, error) {
+	p := g.begin(c)
+	if refused := p.record(p.admit(ctx)); refused != nil {
+		p.refund(ctx)
+		return refused.reply(p.id), nil
+	}
+	sent := g.Now()
+	reply, err := c.Forward(ctx, p.judged.Arguments)
+	latency := g.Now().Sub(sent)
+	if upstream.NotSent(err) {
+		p.refund(ctx)
+	}
+	var withheld *refusal
+	if err == nil && reply.Result != nil {
+		reply.Result, withheld = p.checkResult(ctx, reply.Result)
+	}
+	p.conclude(reply, err, withheld, latency)
+	if withheld != nil {
+		return withheld.reply(p.id), nil
+	}
+	return reply, err
+}
+
+// Resume judges the retry with which a client answers a running call's
+// questions. That call has been charged and approved, so the retry is not.
+func (g *Gate) Resume(ctx context.Context, c *Call) (denial wire.Reply, denied bool) {
+	p := g.begin(c)
+	p.resumed = true
+	if refused := p.record(p.admit(ctx)); refused != nil {
+		return refused.reply(p.id), true
+	}
+	return wire.Reply{}, false
+}
+
+// admit runs the checks in order. The first refusal wins.
+func (p *passage) admit(ctx context.Context) *refusal {
+	if r := p.enforce(byPolicy(p.Rules.Judge(&p.judged))); r != nil {
+		return r
+	}
+	if r := p.enforce(p.reserve(ctx)); r != nil {
+		return r
+	}
+	rewritten, r := p.runPlugins(ctx)
+	if r != nil {
+		return r
+	}
+	if rewritten {
+		p.refund(ctx)
+		return p.admit(ctx)
+	}
+	return p.approve()
+}
+
+// enforce is where report mode differs: it notes a refusal and lets the call go on.
+func (p *passage) enforce(r *refusal) *refusal {
+	if r == nil || !p.Rules.Report || r.Hidden || r.Code == policy.Unavailable {
+		return r
+	}
+	if p.wouldDeny == nil {
+		p.wouldDeny = r
+	}
+	return nil
+}
+
+// approve refuses a call that needs a person, since there is nobody to ask.
+func (p *passage) approve() *refusal {
+	rule, denial := p.Rules.Approval(&p.judged)
+	if denial != nil {
+		return byPolicy(denial)
+	}
+	if rule == "" && p.asker != nil {
+		rule = p.asker.Rule
+	}
+	if rule == "" || p.resumed {
+		return nil
+	}
+	return refuse(policy.ApprovalDenied, rule, "%s needs a person's approval, which this gateway cannot ask for. Ask the operator to run it.", p.Tool)
+}
+
+// Refuses reports whether the policy's own rules refuse the call, before
+// anything is counted, run or recorded.
+func (g *Gate) Refuses(c *Call) bool {
+	p := g.begin(c)
+	return p.enforce(byPolicy(c.Rules.Judge(&p.judged))) != nil
+}

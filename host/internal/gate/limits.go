@@ -1,0 +1,65 @@
+package gate
+
+import (
+	"context"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+)
+
+// reserve takes from all of the call's counters, or from none.
+func (p *passage) reserve(ctx context.Context) *refusal {
+	charges, denial := p.Rules.Charges(&p.judged)
+	if denial != nil || len(charges) == 0 || p.resumed {
+		return byPolicy(denial)
+	}
+	wanted := make([]store.Charge, len(charges))
+	for i, charge := range charges {
+		wanted[i] = p.counter(charge.Limit)
+		wanted[i].Amount = charge.Amount
+	}
+	reservation, exceeded, err := p.Counters.Reserve(ctx, wanted)
+	if err != nil {
+		return p.unavailable("count the call against its limits", err)
+	}
+	if exceeded != nil {
+		r := byPolicy(charges[exceeded.Index].Denial(p.Tool, exceeded.RetryAfter))
+		r.retryAfter = exceeded.RetryAfter
+		return r
+	}
+	p.reservation = &reservation
+	return nil
+}
+
+// counter names the counter behind a limit. The keys are stored, so their form
+// is part of the data format.
+func (c *Call) counter(limit *policy.Limit) store.Charge {
+	var owner string
+	switch limit.Scope {
+	case policy.ScopeGrant:
+		owner = c.Grant.ID
+	case policy.ScopeSession:
+		owner = c.Grant.ID + "/" + c.Session
+	case policy.ScopePolicy:
+		owner = c.Rules.Source
+	case policy.ScopeServer:
+		owner = c.Grant.Upstream
+	}
+	return store.Charge{
+		Key:    string(limit.Scope) + "\x00" + owner + "\x00" + limit.Counter,
+		Window: limit.Window,
+		Max:    limit.Max,
+		Minted: limit.Scope == policy.ScopeSession && c.Session != "",
+	}
+}
+
+// refund gives back the charge of a call that certainly did not reach the upstream.
+func (p *passage) refund(ctx context.Context) {
+	if p.reservation == nil {
+		return
+	}
+	if err := p.Counters.Refund(context.WithoutCancel(ctx), *p.reservation); err != nil {
+		p.Log.Warn("a call that did not run stays charged", "grant", p.Grant.Name, "error", err)
+	}
+	p.reservation = nil
+}

@@ -1,0 +1,98 @@
+package gate
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+func (p *passage) pluginInput(result wire.Value) *plugin.Input {
+	return &plugin.Input{
+		Tool: p.Tool, Arguments: p.judged.Arguments, Upstream: p.Grant.Upstream,
+		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Result: result,
+	}
+}
+
+// runPlugins stops at a refusal, or at a replacement of the arguments, which
+// everything but its author must then judge afresh.
+func (p *passage) runPlugins(ctx context.Context) (rewritten bool, _ *refusal) {
+	p.asker = nil
+	for _, use := range p.Rules.Plugins(p.Tool) {
+		if use == p.rewriter {
+			continue
+		}
+		verdict, err := p.Rules.Plugin(use).Check(ctx, p.pluginInput(nil))
+		replaces := err == nil && verdict.Decision == plugin.Allow && verdict.Arguments != nil &&
+			!bytes.Equal(verdict.Arguments, p.judged.Arguments)
+		if replaces && p.rewriter == nil {
+			p.judged.Arguments, p.rewriter = verdict.Arguments, use
+			return true, nil
+		}
+		if replaces {
+			err = fmt.Errorf("it replaced arguments that plugin %q had already replaced", p.rewriter.Name)
+		}
+		if r := p.enforce(p.heed(use, verdict, err)); r != nil {
+			return false, r
+		}
+	}
+	return false, nil
+}
+
+func (p *passage) heed(use *policy.PluginUse, verdict plugin.Verdict, err error) *refusal {
+	switch {
+	case err != nil:
+		r := refuse(policy.PluginFailed, use.Rule, "plugin %s could not judge this call to %s, so it was not run. Tell the operator if this happens again.", use.Name, p.Tool)
+		return p.pluginFailed(r, use, err)
+	case verdict.Decision == plugin.Allow:
+		return nil
+	case verdict.Decision == plugin.Ask:
+		if p.asker == nil {
+			p.asker = refuse(policy.ApprovalPending, use.Rule, "%s", verdict.Reason)
+		}
+		return nil
+	}
+	return refuse(policy.PluginDenied, use.Rule, "plugin %s refused %s%s", use.Name, p.Tool, because(verdict))
+}
+
+func because(verdict plugin.Verdict) string {
+	if verdict.Reason == "" {
+		return "."
+	}
+	return ": " + verdict.Reason
+}
+
+func (p *passage) pluginFailed(r *refusal, use *policy.PluginUse, err error) *refusal {
+	r.cause = errors.New(p.scrub(err.Error()))
+	p.Log.Warn("plugin failed", "plugin", use.Name, "grant", p.Grant.Name, "error", r.cause)
+	return r
+}
+
+// checkResult shows the result to each plugin that judges results, each getting
+// what the last one left. Nothing is sent on before they have all seen it.
+func (p *passage) checkResult(ctx context.Context, result wire.Value) (wire.Value, *refusal) {
+	const withheld = "%s ran and was charged, but its result is withheld. Plugin %s %s"
+	for _, use := range p.Rules.Plugins(p.Tool) {
+		loaded := p.Rules.Plugin(use)
+		if !loaded.ChecksResults() {
+			continue
+		}
+		var r *refusal
+		switch verdict, err := loaded.CheckResult(ctx, p.pluginInput(result)); {
+		case err != nil:
+			r = p.pluginFailed(refuse(policy.ResultWithheld, use.Rule, withheld, p.Tool, use.Name, "could not judge it. Do not simply repeat the call."), use, err)
+		case verdict.Decision != plugin.Allow:
+			r = refuse(policy.ResultWithheld, use.Rule, withheld, p.Tool, use.Name, "refused it"+because(verdict))
+		case verdict.Result != nil:
+			result = verdict.Result
+		}
+		if p.enforce(r) != nil {
+			return nil, r
+		}
+	}
+	return result, nil
+}

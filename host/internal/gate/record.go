@@ -1,0 +1,131 @@
+package gate
+
+import (
+	"strings"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// maxArgumentNames is more than the log keeps, so that it still marks the cut.
+const maxArgumentNames = 1024
+
+// record writes the decision. A call whose decision cannot be written is refused.
+func (p *passage) record(refused *refusal) *refusal {
+	d := audit.Decision{
+		Grant: p.Grant.Name, Labels: p.Grant.Labels, Upstream: p.Grant.Upstream, Tool: p.Tool,
+		Decision: audit.Allow, PolicyHash: p.Rules.Hash, Session: p.Session, Client: p.Client,
+	}
+	for name := range p.judged.Arguments.Members() {
+		if d.ArgumentNames = append(d.ArgumentNames, name); len(d.ArgumentNames) == maxArgumentNames {
+			break
+		}
+	}
+	switch {
+	case refused != nil:
+		d.Decision, d.Code = audit.Deny, string(refused.Code)
+		p.explain(&d, refused)
+	case p.wouldDeny != nil:
+		d.WouldDeny = string(p.wouldDeny.Code)
+		p.explain(&d, p.wouldDeny)
+	case p.resumed:
+		d.Reason = "The client answered the questions of a running call."
+	case p.rewriter != nil:
+		d.Rule, d.Reason = p.rewriter.Rule, "Plugin "+p.rewriter.Name+" replaced the arguments."
+	}
+	p.wouldDeny = nil
+	if err := p.Audit.Decide(&d); err != nil {
+		return p.unavailable("write its audit log", err)
+	}
+	p.id = d.ID
+	return refused
+}
+
+func (p *passage) explain(d *audit.Decision, r *refusal) {
+	d.Rule, d.Reason = r.Rule, p.forOperator(r)
+	if at := p.Rules.Position(r.Rule); r.Rule != "" && at.Line > 0 {
+		d.RuleAt = at.String()
+	}
+}
+
+func (p *passage) forOperator(r *refusal) string {
+	if r.cause == nil {
+		return p.scrub(r.Reason)
+	}
+	return p.scrub(r.Reason) + " Cause: " + r.cause.Error()
+}
+
+// conclude writes what came of a forwarded call. The tool has run by now, so a
+// failure to write cannot undo it; the next decision will meet the same failure.
+func (p *passage) conclude(reply wire.Reply, err error, withheld *refusal, latency time.Duration) {
+	o := audit.Outcome{Decision: p.id, Status: "ok", Latency: latency}
+	switch {
+	case upstream.NotSent(err):
+		o.Status, o.Reason = "not_sent", err.Error()
+	case err != nil:
+		o.Status, o.Reason = "unknown", err.Error()
+	case withheld != nil:
+		o.Status = "withheld"
+	case reply.Error != nil:
+		o.Status = "error"
+	case reply.Result.Get("isError").True():
+		o.Status = "tool_error"
+	}
+	if withheld == nil {
+		withheld = p.wouldDeny
+	}
+	if withheld != nil {
+		o.Code, o.Rule, o.Reason = string(withheld.Code), withheld.Rule, p.forOperator(withheld)
+	}
+	if err := p.Audit.Conclude(&o); err != nil {
+		p.Log.Error("an outcome was not recorded", "decision", p.id, "error", err)
+	}
+}
+
+// scrub keeps redacted arguments out of the logs when a plugin quotes them.
+func (p *passage) scrub(text string) string {
+	for _, arguments := range []wire.Value{p.Arguments, p.judged.Arguments} {
+		eachRedacted(arguments, p.Rules.Redact(arguments), func(secret string) {
+			if len(secret) >= shortestSecret {
+				text = strings.ReplaceAll(text, secret, "[redacted]")
+			}
+		})
+	}
+	return text
+}
+
+// shortestSecret keeps a value such as "a" from garbling every reason.
+const shortestSecret = 4
+
+// eachRedacted visits the strings and numbers of whole that shown leaves out.
+// shown is absent below a value that was replaced.
+func eachRedacted(whole, shown wire.Value, visit func(string)) {
+	switch kind := whole.Kind(); {
+	case string(whole) == string(shown):
+	case kind == wire.String:
+		visit(whole.Text())
+	case kind == wire.Number:
+		visit(string(whole))
+	default:
+		kept := children(shown)
+		for i, child := range children(whole) {
+			var counterpart wire.Value
+			if i < len(kept) {
+				counterpart = kept[i]
+			}
+			eachRedacted(child, counterpart, visit)
+		}
+	}
+}
+
+func children(v wire.Value) (values []wire.Value) {
+	for _, member := range v.Members() {
+		values = append(values, member)
+	}
+	for element := range v.Elements() {
+		values = append(values, element)
+	}
+	return values
+}

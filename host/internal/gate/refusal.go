@@ -1,0 +1,53 @@
+package gate
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// refusal is a denial with what only the gate knows about it.
+type refusal struct {
+	policy.Denial
+	retryAfter time.Duration
+	cause      error // for the operator, never the agent
+}
+
+func byPolicy(d *policy.Denial) *refusal {
+	if d == nil {
+		return nil
+	}
+	return &refusal{Denial: *d}
+}
+
+func refuse(code policy.Code, rule, format string, args ...any) *refusal {
+	return &refusal{Denial: policy.Denial{Code: code, Rule: rule, Reason: fmt.Sprintf(format, args...)}}
+}
+
+func (p *passage) unavailable(what string, err error) *refusal {
+	p.Log.Error("call denied: the gateway cannot "+what, "grant", p.Grant.Name, "error", err)
+	r := refuse(policy.Unavailable, "", "the gateway cannot %s, so it forwards nothing. Retry later, and tell the operator if this lasts.", what)
+	r.cause = err
+	return r
+}
+
+// reply words the refusal as a tool result, so that the model reads it.
+func (r *refusal) reply(id string) wire.Reply {
+	decision := struct {
+		ID         string      `json:"id"`
+		Code       policy.Code `json:"code"`
+		Rule       string      `json:"rule"`
+		RetryAfter int64       `json:"retry_after_s,omitzero"`
+	}{id, r.Code, r.Rule, int64(math.Ceil(r.retryAfter.Seconds()))}
+	if r.Hidden {
+		decision.Rule = policy.DefaultRule
+	}
+	return wire.Reply{Result: wire.Encode(map[string]any{
+		"isError": true,
+		"content": []map[string]string{{"type": "text", "text": "Policy violation: " + r.Reason}},
+		"_meta":   map[string]any{"toolgate/decision": decision},
+	})}
+}
