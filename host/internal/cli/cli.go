@@ -13,6 +13,8 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
+const defaultConfig = "gateway.toml"
+
 // app is what every command shares.
 type app struct {
 	configPath string
@@ -76,7 +78,7 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.PersistentFlags().StringVarP(&a.configPath, "config", "c", "gateway.toml", "the configuration `FILE`")
+	root.PersistentFlags().StringVarP(&a.configPath, "config", "c", defaultConfig, "the configuration `FILE`")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print data as JSON")
 	root.AddCommand(a.commands()...)
 	return root

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/server"
+)
+
+// maxWelcomedGrants keeps the welcome to one screen.
+const maxWelcomedGrants = 5
+
+// printWelcome says where the gateway is and what to try. A closed stdout is no
+// reason to stop serving, so errors are ignored.
+func (a *app) printWelcome(s *server.Server) {
+	cfg := s.Config()
+	facts := struct {
+		URL        string            `json:"url"`
+		CAFile     string            `json:"ca_file,omitzero"`
+		TokenFiles map[string]string `json:"token_files"`
+	}{URL: s.URL + "/mcp", TokenFiles: map[string]string{}}
+	rows := [][]string{{"URL", facts.URL}}
+	if cfg.TLS.Mode == config.TLSLocal {
+		facts.CAFile = cfg.CAFile()
+		rows = append(rows, []string{"CA", diag.Short(facts.CAFile)})
+	}
+	for i, name := range cfg.GrantOrder {
+		facts.TokenFiles[name] = cfg.Grants[name].TokenFile
+		if i < maxWelcomedGrants {
+			rows = append(rows, []string{"Token of " + name, diag.Short(cfg.Grants[name].TokenFile)})
+		}
+	}
+	if a.json {
+		_ = a.printJSON(facts)
+		return
+	}
+	fmt.Fprint(a.stdout, "toolgate is serving.\n\n")
+	_ = a.printTable(rows)
+	if len(cfg.GrantOrder) == 0 {
+		fmt.Fprintf(a.stdout, "\nMake a grant for each agent:\n\n  %s\n\n", a.commandLine("grant", "create", "NAME", "--upstream", "UPSTREAM"))
+	} else if cfg.Upstreams[cfg.Grants[cfg.GrantOrder[0]].Upstream].Builtin != "" {
+		fmt.Fprintf(a.stdout, "\nIn another terminal, create a session, then try an install that passes and one that does not:\n\n  %s\n  %s\n  %s\n\n",
+			a.commandLine("call", "sandbox_session", `{"action":"create","name":"demo","language":"python"}`),
+			a.commandLine("call", "sandbox_install", `{"session":"demo","packages":["numpy"]}`),
+			a.commandLine("call", "sandbox_install", `{"session":"demo","packages":["evil-package"]}`))
+	}
+}
+
+// commandLine is a command to paste, run the way that this one was.
+func (a *app) commandLine(args ...string) string {
+	program := shellWord(os.Args[0])
+	if strings.Contains(program, "/go-build") {
+		program = "go run ./cmd/toolgate"
+	}
+	if a.configPath != defaultConfig {
+		args = append(args, "-c", a.configPath)
+	}
+	for _, arg := range args {
+		program += " " + shellWord(arg)
+	}
+	return program
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@%+,-]+$`)
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,219 @@
+// Package endpoint is the side of the gateway that clients see: MCP over
+// Streamable HTTP, in both protocol eras.
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// Options are the parts that an Endpoint stands on.
+type Options struct {
+	Current   func() *rules.Set // the Set in force, held for the caller
+	Grants    *auth.Directory
+	Gate      *gate.Gate
+	Upstreams *upstream.Pool
+	Key       []byte // signs session ids and request state
+	Log       *slog.Logger
+}
+
+// Endpoint serves /mcp.
+type Endpoint struct {
+	Options
+	tenants sync.Map // a grant's context to its *tenant
+	errands sync.WaitGroup
+
+	serving  context.Context // ends streams that belong to no call
+	drain    context.CancelFunc
+	running  context.Context // ends calls
+	abortAll context.CancelCauseFunc
+}
+
+// New makes an Endpoint.
+func New(options Options) *Endpoint {
+	e := &Endpoint{Options: options}
+	e.running, e.abortAll = context.WithCancelCause(context.Background())
+	e.serving, e.drain = context.WithCancel(e.running)
+	return e
+}
+
+// Drain ends the streams that would never end by themselves.
+func (e *Endpoint) Drain() { e.drain() }
+
+// Abort cancels the calls that are still running.
+func (e *Endpoint) Abort() {
+	e.abortAll(wire.Errorf(wire.CodeUnavailable, "the gateway is stopping; the request may still have run"))
+}
+
+// Wait returns once the calls that outlive their HTTP request have ended.
+func (e *Endpoint) Wait() { e.errands.Wait() }
+
+// rejection is an error that has an HTTP status of its own.
+type rejection struct {
+	status int
+	error
+}
+
+func (r rejection) Unwrap() error { return r.error }
+
+func reject(status, code int, format string, args ...any) error {
+	return rejection{status, wire.Errorf(code, format, args...)}
+}
+
+func (e *Endpoint) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	set := e.Current()
+	r := &request{Endpoint: e, http: req, set: set, out: newStream(w, req, set.Config.Bounds.WriteTimeout)}
+	defer r.releaseSet()
+	reply, err := r.serve()
+	r.respond(reply, err)
+}
+
+// serve takes a request through the door, from the cheapest check to the dearest.
+func (r *request) serve() (wire.Reply, error) {
+	if err := r.checkOrigin(); err != nil {
+		return wire.Reply{}, err
+	}
+	named, err := routedUpstream(r.http.URL.Path)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	if r.http.Method == http.MethodOptions {
+		return r.preflight()
+	}
+	if err := r.authenticate(named); err != nil {
+		return wire.Reply{}, err
+	}
+	if err := r.tenant.pace(r.bounds()); err != nil {
+		return wire.Reply{}, err
+	}
+	switch r.http.Method {
+	case http.MethodPost:
+		return r.post()
+	case http.MethodGet:
+		return wire.Reply{}, r.openSessionStream()
+	case http.MethodDelete:
+		return wire.Reply{}, r.endSession()
+	}
+	return wire.Reply{}, errMethod("use POST")
+}
+
+func errMethod(hint string) error {
+	return reject(http.StatusMethodNotAllowed, wire.CodeRefused, "this HTTP method is not served; %s", hint)
+}
+
+func (r *request) bounds() *config.Bounds { return &r.set.Config.Bounds }
+
+// checkOrigin stops DNS rebinding and other sites' pages.
+func (r *request) checkOrigin() error {
+	if !r.set.Config.Serves(r.http.Host) {
+		return reject(http.StatusForbidden, wire.CodeRefused, "this Host is not served; the operator lists hosts under names")
+	}
+	origins := r.http.Header["Origin"]
+	if len(origins) == 0 {
+		return nil
+	}
+	origin := strings.ToLower(origins[0])
+	host := strings.ToLower(r.http.Host)
+	own := origin == "https://"+host || r.http.TLS == nil && origin == "http://"+host
+	if len(origins) > 1 || !own && !slices.Contains(r.set.Config.Origins, origin) {
+		return reject(http.StatusForbidden, wire.CodeRefused, "this Origin is not allowed; the operator lists browser origins under origins")
+	}
+	header := r.out.Header()
+	header.Set("Access-Control-Allow-Origin", origins[0])
+	header.Set("Access-Control-Expose-Headers", "Mcp-Session-Id, WWW-Authenticate, Retry-After")
+	header.Set("Vary", "Origin")
+	return nil
+}
+
+// routedUpstream is the upstream that a path names, or "" for plain /mcp.
+func routedUpstream(path string) (string, error) {
+	rest, ok := strings.CutPrefix(strings.TrimSuffix(path, "/"), "/mcp")
+	name, named := strings.CutPrefix(rest, "/")
+	if !ok || rest != "" && (!named || name == "" || strings.Contains(name, "/")) {
+		return "", errNoRoute
+	}
+	return name, nil
+}
+
+var errNoRoute = errors.New("not found; the MCP endpoint is /mcp")
+
+func (r *request) preflight() (wire.Reply, error) {
+	header := r.out.Header()
+	header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+	header.Set("Access-Control-Allow-Headers", r.http.Header.Get("Access-Control-Request-Headers")) // Mcp-Param-* has no fixed list
+	header.Set("Access-Control-Max-Age", "600")
+	return wire.Reply{}, nil
+}
+
+// authenticate finds the grant and the rules that it is under.
+func (r *request) authenticate(namedUpstream string) (err error) {
+	scheme, token, _ := strings.Cut(r.http.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") || len(r.http.Header["Authorization"]) > 1 {
+		r.out.Header().Set("WWW-Authenticate", `Bearer realm="toolgate"`)
+		return reject(http.StatusUnauthorized, wire.CodeRefused, "send a grant's token as Authorization: Bearer TOKEN")
+	}
+	r.grant, err = r.Grants.Authenticate(strings.TrimSpace(token))
+	if errors.Is(err, auth.ErrBadToken) {
+		r.out.Header().Set("WWW-Authenticate", `Bearer realm="toolgate", error="invalid_token"`)
+		return reject(http.StatusUnauthorized, wire.CodeRefused, "%v", err)
+	}
+	if err != nil {
+		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "the gateway cannot read its grants; retry later")
+	}
+	u := r.set.Config.Upstreams[r.grant.Upstream]
+	if u == nil || namedUpstream != "" && namedUpstream != u.Name {
+		return reject(http.StatusNotFound, wire.CodeRefused, "this grant has no such upstream")
+	}
+	if r.rules, err = r.set.For(r.http.Context(), u.Name, r.grant.Policy); err != nil {
+		r.Log.Error("a grant's policy does not load", "grant", r.grant.Name, "error", err)
+		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant's policy does not load; the operator can see why in the gateway's log")
+	}
+	r.tenant = r.tenantOf(r.grant)
+	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Opener: r.rules}
+	if u.Isolation == config.IsolateShared && u.Policy != "" { // not whichever grant comes first
+		r.route.Opener, err = r.set.For(r.http.Context(), u.Name, "")
+	}
+	return err
+}
+
+// read parses the body, once.
+func (r *request) read() (err error) {
+	if kind := r.http.Header.Get("Content-Type"); kind != "application/json" {
+		mediaType, parameters, err := mime.ParseMediaType(kind)
+		if charset := parameters["charset"]; err != nil || mediaType != "application/json" || charset != "" && !strings.EqualFold(charset, "utf-8") {
+			return reject(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "the Content-Type must be application/json, in UTF-8")
+		}
+	}
+	if encoding := r.http.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return reject(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "the body must not be compressed")
+	}
+	if err := r.tenant.reading.enter(r.bounds()); err != nil {
+		return err
+	}
+	defer r.tenant.reading.leave()
+	body, err := wire.ReadBody(r.http.Body, r.http.ContentLength, r.bounds().RequestSize)
+	if errors.Is(err, wire.ErrTooLarge) {
+		return reject(http.StatusRequestEntityTooLarge, wire.CodePastBound, "the request is larger than bounds.request_size, %d bytes", r.bounds().RequestSize)
+	} else if err != nil {
+		return reject(http.StatusRequestTimeout, wire.CodePastBound, "the body broke off, or took longer than bounds.read_timeout, %s", r.bounds().ReadTimeout)
+	}
+	if r.message, err = wire.ReadClient(body, r.bounds().JSONDepth); err != nil {
+		return rejection{http.StatusBadRequest, err}
+	}
+	return nil
+}

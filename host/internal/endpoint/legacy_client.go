@@ -1,0 +1,118 @@
+package endpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// legacyClient is a legacy client as its upstream meets it: within one request,
+// or, with no stream or rules of its own, on the session's GET stream.
+type legacyClient struct {
+	session *session
+	out     *stream
+	rules   *rules.Rules
+}
+
+func (c *legacyClient) policy() *rules.Rules {
+	if c.rules != nil {
+		return c.rules
+	}
+	return c.session.tenant.rules()
+}
+
+func (c *legacyClient) state() (logLevel string, standing *stream) {
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	return c.session.logLevel, c.session.stream
+}
+
+func (c *legacyClient) Profile() upstream.Profile {
+	level, _ := c.state()
+	profile := upstream.Profile{LogLevel: level}
+	if r := c.policy(); r != nil {
+		profile.Capabilities = clientCapabilities(c.session.capabilities, r)
+	}
+	return profile
+}
+
+func (c *legacyClient) LogLevel() string {
+	level, _ := c.state()
+	return level
+}
+
+// send prefers the request's own stream.
+func (c *legacyClient) send(m *wire.Message) bool {
+	_, standing := c.state()
+	return c.out != nil && c.out.send(m) || standing != nil && standing.send(m)
+}
+
+func (c *legacyClient) Notify(method string, params wire.Value) {
+	if r := c.policy(); r != nil && r.Opens(method) && wanted(method, params, c.LogLevel()) {
+		c.send(&wire.Message{Method: method, Params: params})
+	}
+}
+
+func (c *legacyClient) Answers(method string) bool {
+	_, standing := c.state()
+	r := c.policy()
+	reachable := standing != nil || c.out != nil && c.out.takesEvents
+	return reachable && r != nil && r.Opens(method) && declares(c.session.capabilities, method)
+}
+
+// Ask puts the questions one after another, as requests of our own.
+func (c *legacyClient) Ask(ctx context.Context, q upstream.Questions) (wire.Value, error) {
+	r := c.policy()
+	if r == nil {
+		return nil, errors.New("the grant's policy does not load")
+	}
+	if err := checkQuestions(q.Requests, c.session.capabilities, r); err != nil {
+		return nil, err
+	}
+	answers := wire.Empty
+	for key, question := range q.Requests.Members() {
+		answer, err := c.askOne(ctx, question.Get("method").Text(), question.Get("params"))
+		if err != nil {
+			return nil, err
+		}
+		answers = answers.With(key, answer)
+	}
+	return answers, nil
+}
+
+func (c *legacyClient) askOne(ctx context.Context, method string, params wire.Value) (wire.Value, error) {
+	s, id, answered := c.session, wire.Quote(rand.Text()), make(chan wire.Reply, 1)
+	if params.Get("mode").Text() == "url" && params.Get("elicitationId") == nil {
+		params = params.With("elicitationId", id) // this era requires one
+	}
+	s.mu.Lock()
+	s.questions[string(id)] = answered
+	s.mu.Unlock()
+	defer s.takeAnswer(&wire.Message{ID: id})
+	if !c.send(&wire.Message{ID: id, Method: method, Params: params}) {
+		return nil, errors.New("the client has no open stream on which to be asked")
+	}
+	select {
+	case reply := <-answered:
+		return reply.Result, reply.Err()
+	case <-s.tenant.ctx.Done():
+		return nil, context.Cause(s.tenant.ctx)
+	case <-ctx.Done():
+		c.send(&wire.Message{Method: wire.Cancelled, Params: wire.Empty.With("requestId", id)})
+		return nil, context.Cause(ctx)
+	}
+}
+
+// takeAnswer closes the question that m answers, if this session was asked it.
+func (s *session) takeAnswer(m *wire.Message) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if answered := s.questions[string(m.ID)]; answered != nil {
+		answered <- m.Reply
+		delete(s.questions, string(m.ID))
+	}
+}

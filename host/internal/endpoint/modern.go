@@ -1,0 +1,152 @@
+package endpoint
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// serveModern serves a message of revision 2026-07-28.
+func (r *request) serveModern() (wire.Reply, error) {
+	m := r.message
+	if m.Method == "" {
+		return wire.Reply{}, reject(http.StatusBadRequest, mcp.INVALID_REQUEST, "clients of this revision send no responses")
+	}
+	if !m.IsRequest() {
+		return wire.Reply{}, nil // it defines no notifications over HTTP
+	}
+	profile, err := r.checkModern()
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	switch m.Method {
+	case wire.Initialize, wire.Ping, wire.SetLogLevel, wire.Subscribe, wire.Unsubscribe:
+		return wire.Reply{}, wire.Errorf(mcp.METHOD_NOT_FOUND, "revision %s has no method %s", mcp.LATEST_PROTOCOL_VERSION, m.Method)
+	case wire.Listen:
+		return r.subscribe()
+	case wire.Discover:
+		return r.runErrand(profile, r.discover)
+	case wire.CallTool:
+		if err := r.checkParamHeaders(); err != nil {
+			return wire.Reply{}, err
+		}
+	}
+	if m.Params.Get("requestState") != nil {
+		return r.resume(profile)
+	}
+	return r.relayErrand(profile, m.Params)
+}
+
+// checkModern holds a request to its _meta, and its headers to its body. The
+// gateway decides from the body alone, but a proxy in front of it may not.
+func (r *request) checkModern() (profile upstream.Profile, err error) {
+	m, header := r.message, r.http.Header
+	meta := m.Params.Get("_meta")
+	version, capabilities := meta.Get(mcp.MetaKeyProtocolVersion).Text(), meta.Get(mcp.MetaKeyClientCapabilities)
+	level := meta.Get(mcp.MetaKeyLogLevel)
+	switch {
+	case version == "" || capabilities.Kind() != wire.Object:
+		return profile, reject(http.StatusBadRequest, mcp.INVALID_PARAMS, "_meta needs %s and %s", mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientCapabilities)
+	case header.Get(mcp.HeaderProtocolVersion) != version:
+		return profile, errHeader(mcp.HeaderMismatchError{Header: mcp.HeaderProtocolVersion, Reason: "it must equal the version in _meta"})
+	case version != mcp.LATEST_PROTOCOL_VERSION:
+		return profile, errVersion(version)
+	case !level.Missing() && wire.Severity(level.Text()) < 0:
+		return profile, rejection{http.StatusBadRequest, errLogLevel()}
+	}
+	for _, name := range []string{mcp.HeaderProtocolVersion, mcp.HeaderMethod, mcp.HeaderName} {
+		if len(header[name]) > 1 {
+			return profile, errHeader(mcp.HeaderMismatchError{Header: name, Reason: "it is given twice"})
+		}
+	}
+	subject := func() (string, bool) { return wire.Subject(m.Method, m.Params).Text(), true }
+	if err := mcp.ValidateStandardHeadersFunc(header.Get, version, mcp.MCPMethod(m.Method), subject); err != nil {
+		return profile, errHeader(err)
+	}
+	return upstream.Profile{Capabilities: clientCapabilities(capabilities, r.rules), Info: meta.Get(mcp.MetaKeyClientInfo), LogLevel: level.Text()}, nil
+}
+
+// checkParamHeaders needs the tool's schema, and so the upstream. It is skipped
+// for a call that the policy refuses anyway, which must neither start the
+// upstream nor learn that a hidden tool exists.
+func (r *request) checkParamHeaders() error {
+	call, err := r.toolCall(r.message.Params, nil)
+	if err != nil || r.Gate.Refuses(call) {
+		return err
+	}
+	// If the upstream is down the call will say so. These headers never go upstream.
+	tool, _ := r.route.Tool(r.http.Context(), call.Tool)
+	if tool == nil {
+		return nil
+	}
+	lookup := func(name string) (string, bool) {
+		values := r.http.Header.Values(name)
+		return r.http.Header.Get(name), len(values) == 1
+	}
+	if err := mcp.ValidateParamHeadersWithBindings(lookup, tool.Headers, json.RawMessage(r.message.Params)); err != nil {
+		return errHeader(err)
+	}
+	return nil
+}
+
+func errHeader(err error) error {
+	return reject(http.StatusBadRequest, mcp.HEADER_MISMATCH, "%s", diag.Clip(err.Error(), 300))
+}
+
+func errVersion(requested string) error {
+	requested = diag.Clip(requested, 64)
+	err := wire.Errorf(mcp.UNSUPPORTED_PROTOCOL_VERSION, "protocol version %q is not supported in this form", requested)
+	err.Data = wire.Encode(map[string]any{"supported": mcp.ValidProtocolVersions, "requested": requested})
+	return rejection{http.StatusBadRequest, err}
+}
+
+func (r *request) discover(ctx context.Context, _ upstream.Client) (wire.Reply, error) {
+	info, err := r.route.Info(ctx)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	return wire.Reply{Result: info.Extra.With("supportedVersions", wire.Encode(mcp.ValidProtocolVersions)).
+		With("capabilities", serverCapabilities(info.Capabilities, r.rules)).
+		WithMeta(mcp.MetaKeyServerInfo, info.Server)}, nil
+}
+
+var cacheable = []mcp.MCPMethod{
+	mcp.MethodServerDiscover, mcp.MethodToolsList, mcp.MethodPromptsList,
+	mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList, mcp.MethodResourcesRead,
+}
+
+// modernReply adds what this era requires of a reply, and derives its status,
+// which a stdio upstream does not give.
+func modernReply(method string, reply wire.Reply) (int, wire.Reply) {
+	switch reply.Code() {
+	case mcp.METHOD_NOT_FOUND:
+		return http.StatusNotFound, reply
+	case mcp.HEADER_MISMATCH, mcp.MISSING_REQUIRED_CLIENT_CAPABILITY, mcp.UNSUPPORTED_PROTOCOL_VERSION:
+		return http.StatusBadRequest, reply
+	case mcp.RESOURCE_NOT_FOUND:
+		reply.Error = reply.Error.With("code", wire.Encode(mcp.INVALID_PARAMS))
+	case mcp.URL_ELICITATION_REQUIRED: // this era forbids the code; the data still has the URL
+		reply.Error = reply.Error.With("code", wire.Encode(wire.CodeUpstreamFailed))
+	}
+	if reply.Result == nil {
+		return http.StatusOK, reply
+	}
+	kind := reply.Result.Get("resultType")
+	if kind == nil {
+		reply.Result = reply.Result.With("resultType", wire.Quote("complete"))
+	}
+	if kind.Text() != "input_required" && slices.Contains(cacheable, mcp.MCPMethod(method)) {
+		reply.Result = reply.Result.With("cacheScope", wire.Quote("private")) // it depends on the grant
+		if reply.Result.Get("ttlMs") == nil {
+			reply.Result = reply.Result.With("ttlMs", wire.Value("0"))
+		}
+	}
+	return http.StatusOK, reply
+}

@@ -1,0 +1,153 @@
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// request is one HTTP request. Its fields are filled in as it passes the door.
+type request struct {
+	*Endpoint
+	http *http.Request
+	out  *stream
+	set  *rules.Set // nil once it has been let go
+
+	grant  *auth.Grant
+	rules  *rules.Rules
+	tenant *tenant
+	route  upstream.Route
+
+	message *wire.Message
+	modern  bool
+}
+
+// releaseSet is also called early by streams that outlive reloads.
+func (r *request) releaseSet() {
+	if r.set != nil {
+		r.set.Release()
+		r.set = nil
+	}
+}
+
+func (r *request) post() (wire.Reply, error) {
+	if err := r.read(); err != nil {
+		return wire.Reply{}, err
+	}
+	r.modern = r.message.Params.Get("_meta").Get(mcp.MetaKeyProtocolVersion) != nil ||
+		r.http.Header.Get(mcp.HeaderProtocolVersion) >= mcp.ProtocolVersion20260728 && r.message.Method != wire.Initialize
+	if r.modern {
+		return r.serveModern()
+	}
+	return r.serveLegacy()
+}
+
+// respond ends the request with its reply, its error, or no body at all.
+func (r *request) respond(reply wire.Reply, err error) {
+	status := http.StatusOK
+	switch rejected, isRejection := errors.AsType[rejection](err); {
+	case errors.Is(err, errNoRoute):
+		http.Error(r.out, err.Error(), http.StatusNotFound)
+		return
+	case isRejection:
+		status, reply = rejected.status, wire.Failure(err)
+	case err != nil:
+		reply = wire.Failure(err)
+	case reply.Result == nil && reply.Error == nil:
+		r.out.finish(emptyStatus(r.http.Method), nil)
+		return
+	}
+	if r.modern && status == http.StatusOK {
+		status, reply = modernReply(r.message.Method, reply)
+	}
+	id := wire.Value("null")
+	if r.message != nil && r.message.IsRequest() {
+		id = r.message.ID
+	}
+	r.out.finish(status, &wire.Message{ID: id, Reply: reply})
+}
+
+func emptyStatus(method string) int {
+	if method == http.MethodPost {
+		return http.StatusAccepted
+	}
+	return http.StatusNoContent
+}
+
+// relay serves the requests that mean the same in both eras.
+func (r *request) relay(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
+	if params.Get("inputResponses") != nil && !opensQuestions(r.rules) {
+		params = params.With("inputResponses", nil)
+	}
+	switch method := r.message.Method; {
+	case method == wire.CallTool:
+		call, err := r.toolCall(params, client)
+		if err != nil {
+			return wire.Reply{}, err
+		}
+		return r.Gate.Call(ctx, call)
+	case method == wire.ListTools:
+		return r.listTools(ctx, params, client)
+	case !r.rules.Opens(method):
+		return wire.Reply{}, errClosed(method)
+	default:
+		return r.route.Do(ctx, method, params, client)
+	}
+}
+
+func errClosed(method string) error {
+	return wire.Errorf(mcp.METHOD_NOT_FOUND, "method %q is unknown or closed; the operator opens methods under \"methods\" in the policy", method)
+}
+
+func (r *request) toolCall(params wire.Value, client upstream.Client) (*gate.Call, error) {
+	tool, arguments, err := wire.ToolCall(params)
+	if err != nil {
+		return nil, err
+	}
+	forward := func(ctx context.Context, judged wire.Value) (wire.Reply, error) {
+		if string(judged) != string(arguments) {
+			params = params.With("arguments", judged)
+		}
+		return r.route.Do(ctx, wire.CallTool, params, client)
+	}
+	return &gate.Call{
+		Tool: tool, Arguments: arguments, Grant: r.grant, Rules: r.rules,
+		Session: r.route.Session, Client: r.http.RemoteAddr, Forward: forward,
+	}, nil
+}
+
+// listTools answers with one page, so that no page can escape the filter.
+func (r *request) listTools(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
+	if params.Get("cursor").Text() != "" {
+		return wire.Reply{}, wire.Errorf(mcp.INVALID_PARAMS, "the gateway lists all tools on one page, so it has issued no cursor")
+	}
+	listing, err := r.route.Tools(ctx, params, client)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	shown := []wire.Value{}
+	for _, tool := range listing.Tools {
+		if r.rules.Lists(tool.Name) {
+			shown = append(shown, r.forEra(tool.Definition))
+		}
+	}
+	// The policy can change at any time, so the upstream's promise of freshness is not ours.
+	return wire.Reply{Result: listing.Extra.With("ttlMs", nil).With("tools", wire.ListOf(shown))}, nil
+}
+
+// forEra drops an output schema for anything but an object, on which legacy
+// clients would refuse the whole list.
+func (r *request) forEra(definition wire.Value) wire.Value {
+	if schema := definition.Get("outputSchema"); !r.modern && schema != nil && schema.Get("type").Text() != "object" {
+		return definition.With("outputSchema", nil)
+	}
+	return definition
+}

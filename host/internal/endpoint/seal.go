@@ -1,0 +1,39 @@
+package endpoint
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// The purposes of sealed text, so that one kind cannot pass for another. The
+// digit is the version of what is inside.
+const (
+	sealedSession = "session1"
+	sealedState   = "state1"
+)
+
+// seal makes a value into text that only this grant can bring back unchanged.
+func (r *request) seal(purpose string, value wire.Value) string {
+	body := base64.RawURLEncoding.EncodeToString(value)
+	return body + "." + r.signature(purpose, body)
+}
+
+// unseal returns nothing for text that seal did not make for this grant.
+func (r *request) unseal(purpose, text string) wire.Value {
+	body, signature, _ := strings.Cut(text, ".")
+	if !hmac.Equal([]byte(signature), []byte(r.signature(purpose, body))) {
+		return nil
+	}
+	value, _ := base64.RawURLEncoding.DecodeString(body) // we encoded it
+	return value
+}
+
+func (r *request) signature(purpose, body string) string {
+	mac := hmac.New(sha256.New, r.Key)
+	mac.Write([]byte(purpose + "\x00" + r.grant.ID + "\x00" + body))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
+}

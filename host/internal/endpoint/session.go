@@ -1,0 +1,212 @@
+package endpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// session is a legacy client's state. Its id is sealed and holds all that the
+// handshake taught, so it survives a restart, and the rest can be forgotten.
+// Clients that send no id share one session with an empty name.
+type session struct {
+	tenant       *tenant
+	name         string // safe to log
+	capabilities wire.Value
+	lastUsed     time.Time // guarded by the tenant's lock
+
+	mu        sync.Mutex
+	ended     bool
+	logLevel  string
+	calls     map[string][]*call // by the client's id, which it may use twice
+	questions map[string]chan wire.Reply
+	listener  *upstream.Listener
+	stream    *stream       // the open GET, if any
+	replaced  chan struct{} // closed to end that GET
+}
+
+// call is a legacy request that can be cancelled.
+type call struct{ cancel context.CancelCauseFunc }
+
+// maxSealedCapabilities keeps a session id within what proxies take in a header.
+const maxSealedCapabilities = 512
+
+func (r *request) newSessionID(capabilities wire.Value) string {
+	if len(capabilities) > maxSealedCapabilities {
+		all := capabilities
+		capabilities = wire.Empty
+		for _, name := range wire.QuestionCapabilities {
+			if !all.Get(name).Missing() {
+				capabilities = capabilities.With(name, wire.Empty)
+			}
+		}
+	}
+	return r.seal(sealedSession, wire.Empty.With("n", wire.Quote(rand.Text()[:16])).With("c", capabilities))
+}
+
+// joinSession finds the session with that id, or rebuilds it from the id.
+func (r *request) joinSession(id string) (*session, error) {
+	t := r.tenant
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.sessions[id]
+	if s == nil {
+		sealed := r.unseal(sealedSession, id)
+		if id != "" && sealed == nil {
+			return nil, errNoSession()
+		}
+		if len(t.sessions) >= r.bounds().Sessions && !t.forgetOneSession() {
+			return nil, reject(http.StatusTooManyRequests, wire.CodePastBound, "this grant has reached bounds.sessions, %d sessions in use at once", r.bounds().Sessions)
+		}
+		s = &session{tenant: t, name: sealed.Get("n").Text(), capabilities: sealed.Get("c"), calls: map[string][]*call{}, questions: map[string]chan wire.Reply{}}
+		t.sessions[id] = s
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return nil, errNoSession()
+	}
+	s.lastUsed, r.route.Session = time.Now(), s.name
+	return s, nil
+}
+
+func errNoSession() error {
+	return reject(http.StatusNotFound, wire.CodeRefused, "there is no such session; send initialize again")
+}
+
+// forgetOneSession drops the least recently used session that is not in use.
+func (t *tenant) forgetOneSession() bool {
+	var oldest *session
+	var oldestID string
+	for id, s := range t.sessions {
+		if (oldest == nil || s.lastUsed.Before(oldest.lastUsed)) && s.idle() {
+			oldest, oldestID = s, id
+		}
+	}
+	if oldest != nil {
+		oldest.close()
+		delete(t.sessions, oldestID)
+	}
+	return oldest != nil
+}
+
+func (s *session) idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.calls) == 0 && s.stream == nil
+}
+
+func (s *session) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	s.setStream(nil)
+	if s.listener != nil {
+		s.listener.Close()
+		s.listener = nil
+	}
+}
+
+// endSession serves DELETE.
+func (r *request) endSession() error {
+	s, err := r.namedSession()
+	if err != nil {
+		return err
+	}
+	s.close()
+	r.Upstreams.EndSession(s.name)
+	return nil
+}
+
+// namedSession is for GET and DELETE, which mean nothing without a session.
+func (r *request) namedSession() (*session, error) {
+	id := r.http.Header.Get(mcp.HeaderSessionID)
+	if id == "" {
+		return nil, errMethod("GET and DELETE need the Mcp-Session-Id from initialize, and the HTTP+SSE transport is not served")
+	}
+	return r.joinSession(id)
+}
+
+// openSessionStream serves GET. A newer stream replaces an older one, whose
+// client has most likely gone without a word.
+func (r *request) openSessionStream() error {
+	s, err := r.namedSession()
+	if err != nil {
+		return err
+	}
+	if err := r.tenant.running.enter(r.bounds()); err != nil {
+		return err
+	}
+	defer r.tenant.running.leave()
+	if _, err := s.listen(&r.route); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	broken := r.out.open()
+	replaced := s.setStream(r.out)
+	s.mu.Unlock()
+	r.hold(broken, replaced)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stream == r.out {
+		s.setStream(nil)
+	}
+	return nil
+}
+
+func (s *session) setStream(out *stream) <-chan struct{} {
+	if s.stream != nil {
+		close(s.replaced)
+	}
+	s.stream, s.replaced = out, make(chan struct{})
+	return s.replaced
+}
+
+// listen attaches the session to its upstream, once.
+func (s *session) listen(route *upstream.Route) (_ *upstream.Listener, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return nil, errNoSession()
+	}
+	if s.listener == nil {
+		s.listener, err = route.Listen(&legacyClient{session: s})
+	}
+	return s.listener, err
+}
+
+// track makes a request cancellable by its id, until done is called.
+func (s *session) track(id wire.Value) (ctx context.Context, done func()) {
+	ctx, cancel := context.WithCancelCause(s.tenant.ctx)
+	key, c := string(id), &call{cancel}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls[key] = append(s.calls[key], c)
+	return ctx, func() {
+		cancel(nil)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.calls[key] = slices.DeleteFunc(s.calls[key], func(other *call) bool { return other == c }); len(s.calls[key]) == 0 {
+			delete(s.calls, key)
+		}
+	}
+}
+
+// cancel does nothing if the id names two calls: it might stop the wrong one.
+func (s *session) cancel(id wire.Value) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if calls := s.calls[string(id)]; len(calls) == 1 {
+		calls[0].cancel(errCancelled)
+	}
+}
+
+var errCancelled = wire.Errorf(wire.CodeCancelled, "the client cancelled the request")

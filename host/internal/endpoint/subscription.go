@@ -1,0 +1,109 @@
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// subscription is a modern client's subscriptions/listen stream.
+type subscription struct {
+	tenant *tenant
+	id     wire.Value
+	out    *stream
+
+	mu      sync.Mutex
+	methods map[string]bool // nil until the acknowledgment, which must come first
+}
+
+func (r *request) subscribe() (wire.Reply, error) {
+	filter := r.message.Params.Get("notifications")
+	if filter.Kind() != wire.Object {
+		return wire.Reply{}, reject(http.StatusBadRequest, mcp.INVALID_PARAMS, "params.notifications must be an object")
+	}
+	if err := r.tenant.running.enter(r.bounds()); err != nil {
+		return wire.Reply{}, err
+	}
+	defer r.tenant.running.leave()
+	s := &subscription{tenant: r.tenant, id: r.message.ID, out: r.out}
+	listener, err := r.route.Listen(s)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer listener.Close()
+	granted, methods, err := r.grantFilter(filter, listener)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer r.tenant.enlist(s)()
+	s.mu.Lock()
+	broken := r.out.open()
+	s.methods = methods
+	s.send(wire.Acknowledged, wire.Empty.With("notifications", granted))
+	s.mu.Unlock()
+	r.hold(broken, nil)
+	return wire.Reply{Result: wire.Empty.WithMeta(mcp.MetaKeySubscriptionID, s.id)}, nil
+}
+
+// grantFilter is the part of a filter that the upstream offers and the policy opens.
+func (r *request) grantFilter(filter wire.Value, listener *upstream.Listener) (granted wire.Value, methods map[string]bool, err error) {
+	info, err := r.route.Info(r.http.Context())
+	if err != nil {
+		return nil, nil, err
+	}
+	offered := serverCapabilities(info.Capabilities, r.rules)
+	granted, methods = wire.Empty, map[string]bool{}
+	for _, change := range wire.ListChanges {
+		if filter.Get(change.Filter).True() && offered.Get(change.Capability).Get("listChanged").True() {
+			granted, methods[change.Method] = granted.With(change.Filter, wire.Yes), true
+		}
+	}
+	if uris := filter.Get("resourceSubscriptions"); uris != nil && offered.Get("resources").Get("subscribe").True() {
+		tried := 0
+		granted = granted.With("resourceSubscriptions", uris.Filter(func(uri wire.Value) bool {
+			tried++
+			return tried <= upstream.MaxSubscriptions && listener.Subscribe(r.http.Context(), uri.Text()) == nil
+		}))
+		methods[wire.ResourceUpdated] = true
+	}
+	return granted, methods, nil
+}
+
+func (t *tenant) enlist(s *subscription) (remove func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.subscriptions[s] = struct{}{}
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.subscriptions, s)
+	}
+}
+
+func (s *subscription) send(method string, params wire.Value) {
+	s.out.send(&wire.Message{Method: method, Params: params.WithMeta(mcp.MetaKeySubscriptionID, s.id)})
+}
+
+func (s *subscription) Notify(method string, params wire.Value) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.methods[method] && s.tenant.opens(method) {
+		s.send(method, params)
+	}
+}
+
+func (*subscription) Profile() upstream.Profile { return upstream.Profile{} }
+
+func (*subscription) LogLevel() string { return "" }
+
+func (*subscription) Answers(string) bool { return false }
+
+func (*subscription) Ask(context.Context, upstream.Questions) (wire.Value, error) {
+	return nil, errors.New("a subscription carries no questions")
+}

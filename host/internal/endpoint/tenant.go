@@ -1,0 +1,127 @@
+package endpoint
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// tenant is what the endpoint keeps for one grant while its token is good.
+// Nothing is looked up across tenants, so no grant can name another's state.
+type tenant struct {
+	endpoint *Endpoint
+	ctx      context.Context // ends with the token, or when the gateway gives up on its calls
+	grant    atomic.Pointer[auth.Grant]
+
+	// Bodies being read are counted apart from calls, so that answers and
+	// cancellations still get in when a grant has all the calls that it may.
+	reading, running slots
+
+	mu            sync.Mutex
+	allowance     float64 // requests that may be made now
+	refilled      time.Time
+	sessions      map[string]*session
+	parked        map[string]*errand
+	subscriptions map[*subscription]struct{}
+}
+
+func (e *Endpoint) tenantOf(grant *auth.Grant) *tenant {
+	stored, ok := e.tenants.Load(grant.Context())
+	if !ok {
+		t := &tenant{endpoint: e, sessions: map[string]*session{}, parked: map[string]*errand{}, subscriptions: map[*subscription]struct{}{}}
+		var cancel context.CancelCauseFunc
+		t.ctx, cancel = context.WithCancelCause(e.running)
+		t.grant.Store(grant)
+		if stored, ok = e.tenants.LoadOrStore(grant.Context(), t); ok {
+			cancel(nil)
+		} else {
+			context.AfterFunc(grant.Context(), func() {
+				cancel(wire.Errorf(wire.CodeRefused, "the grant's token was revoked, rotated or has expired"))
+				t.end()
+			})
+		}
+	}
+	t := stored.(*tenant)
+	if t.grant.Load() != grant {
+		t.grant.Store(grant)
+	}
+	return t
+}
+
+func (t *tenant) end() {
+	e, grant := t.endpoint, t.grant.Load()
+	e.tenants.Delete(grant.Context())
+	t.mu.Lock()
+	for _, s := range t.sessions {
+		s.close()
+	}
+	t.mu.Unlock()
+	// After a rotation the grant lives on, and so do its sandboxes.
+	if !slices.ContainsFunc(e.Grants.Grants(), func(live *auth.Grant) bool { return live.ID == grant.ID }) {
+		e.Upstreams.EndGrant(grant.ID)
+	}
+}
+
+// rules is the grant's policy as it is now, for streams that outlive reloads.
+// It is nil if that does not load.
+func (t *tenant) rules() *rules.Rules {
+	set, grant := t.endpoint.Current(), t.grant.Load()
+	defer set.Release()
+	r, _ := set.For(t.ctx, grant.Upstream, grant.Policy)
+	return r
+}
+
+func (t *tenant) opens(method string) bool {
+	r := t.rules()
+	return r != nil && r.Opens(method)
+}
+
+// pace is a token bucket that holds one second's worth of requests.
+func (t *tenant) pace(bounds *config.Bounds) error {
+	rate := float64(bounds.RequestsPerSecond)
+	if rate == 0 {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	t.allowance, t.refilled = min(rate, t.allowance+now.Sub(t.refilled).Seconds()*rate), now
+	if t.allowance < 1 {
+		return reject(http.StatusTooManyRequests, wire.CodePastBound, "this grant is past bounds.requests_per_second, %d", bounds.RequestsPerSecond)
+	}
+	t.allowance--
+	return nil
+}
+
+// slots counts a grant's requests in flight.
+type slots struct{ taken atomic.Int64 }
+
+func (s *slots) enter(bounds *config.Bounds) error {
+	if s.taken.Add(1) > int64(bounds.InFlight) {
+		s.leave()
+		return reject(http.StatusTooManyRequests, wire.CodePastBound, "this grant has reached bounds.in_flight, %d requests and streams", bounds.InFlight)
+	}
+	return nil
+}
+
+func (s *slots) leave() { s.taken.Add(-1) }
+
+// hold keeps an open stream until it is ended from either side.
+func (r *request) hold(broken, replaced <-chan struct{}) {
+	r.releaseSet()
+	select {
+	case <-broken:
+	case <-replaced:
+	case <-r.http.Context().Done():
+	case <-r.tenant.ctx.Done():
+	case <-r.serving.Done():
+	}
+}

@@ -1,0 +1,103 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/certs"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+)
+
+const (
+	maxHeaderSize = 64 << 10
+	idleTimeout   = 2 * time.Minute
+)
+
+func (s *Server) listen(ctx context.Context, cfg *config.Config) (err error) {
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("cannot listen on %s: the address is already in use; stop the program that has it, or change listen in %s", cfg.Listen, cfg.Path)
+	} else if err != nil {
+		return fmt.Errorf("cannot listen on %s: %w", cfg.Listen, err)
+	}
+	s.onClose(func() { listener.Close() })
+	if s.certs, err = certs.Open(context.WithoutCancel(ctx), cfg, s.log); err != nil {
+		return err
+	}
+	s.onClose(s.certs.Close)
+	s.http, s.URL = s.serveHTTP(cfg, listener, http.HandlerFunc(s.route))
+	return nil
+}
+
+// serveHTTP serves in the background, and returns the URL at which this machine
+// reaches the listener.
+func (s *Server) serveHTTP(cfg *config.Config, listener net.Listener, handler http.Handler) (*http.Server, string) {
+	server := &http.Server{
+		Handler:        handler,
+		TLSConfig:      s.certs.TLSConfig(),
+		ReadTimeout:    cfg.Bounds.ReadTimeout,
+		WriteTimeout:   0, // streams have a deadline per write instead
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderSize,
+		HTTP2:          &http.HTTP2Config{WriteByteTimeout: cfg.Bounds.WriteTimeout, MaxConcurrentStreams: 1024},
+		// Anyone can cause handshake errors, so they must not fill the log.
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	}
+	limited := netutil.LimitListener(listener, cfg.Bounds.Connections)
+	scheme, serve := "https", func() error { return server.ServeTLS(limited, "", "") }
+	if server.TLSConfig == nil {
+		scheme, serve = "http", func() error { return server.Serve(limited) }
+	}
+	go func() {
+		select {
+		case s.failed <- serve():
+		default:
+		}
+	}()
+	return server, scheme + "://" + reachableAt(cfg, listener.Addr().(*net.TCPAddr))
+}
+
+func reachableAt(cfg *config.Config, address *net.TCPAddr) string {
+	host := address.IP.String()
+	if address.IP.IsUnspecified() {
+		host = "127.0.0.1"
+	} else if !cfg.Serves(address.String()) && len(cfg.Names) > 0 {
+		host = cfg.Names[0]
+	}
+	return net.JoinHostPort(host, fmt.Sprint(address.Port))
+}
+
+// route is not a ServeMux, which would redirect paths that it finds untidy.
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	switch r.URL.Path {
+	case "/healthz":
+		fmt.Fprintln(w, "ok")
+	case "/readyz":
+		if reason := s.unready(); reason != "" {
+			http.Error(w, reason, http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ready")
+	default:
+		s.endpoint.ServeHTTP(w, r)
+	}
+}
+
+// unready is why calls would be refused now. Anyone can read it, so it has no detail.
+func (s *Server) unready() string {
+	switch {
+	case s.draining.Load():
+		return "stopping"
+	case s.gate.Audit.Err() != nil:
+		return "the audit log cannot be written"
+	}
+	return ""
+}

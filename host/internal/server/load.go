@@ -1,0 +1,87 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/certs"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+)
+
+// Loader reads a configuration with everything that it names. serve and check
+// share it.
+type Loader struct {
+	Path string
+	Log  *slog.Logger
+	// Serving lets it create the data folder, for the cache of compiled plugins.
+	Serving bool
+
+	host *plugin.Host
+}
+
+// Load reports every problem at once. The Set is nil if one of them is an error.
+func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
+	cfg, problems := l.readConfig()
+	if cfg == nil {
+		return nil, problems
+	}
+	problems = slices.Concat(problems, cfg.Expand(os.LookupEnv), certs.Check(cfg), auth.Check(cfg.Grants))
+	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
+		if err := upstream.Check(cfg.Upstreams[name]); err != nil {
+			problems.Warn(cfg.Position("upstreams", name, "command"), "upstream %q will not start: %v", name, err)
+		}
+	}
+	set, err := l.NewSet(cfg)
+	if err != nil {
+		problems.Add(cfg.Position("data_dir"), "%v", err)
+		return nil, problems
+	}
+	if problems = append(problems, set.LoadAll(ctx)...); problems.Err() != nil {
+		set.Release()
+		return nil, problems
+	}
+	return set, problems
+}
+
+func (l *Loader) readConfig() (*config.Config, diag.Problems) {
+	cfg, err := config.Load(l.Path)
+	problems, positioned := errors.AsType[diag.Problems](err)
+	if err != nil && !positioned {
+		problems.Add(diag.Position{File: l.Path}, "%v", err)
+	}
+	return cfg, problems
+}
+
+// NewSet is a Set for cfg that has loaded nothing yet.
+func (l *Loader) NewSet(cfg *config.Config) (_ *rules.Set, err error) {
+	if l.host == nil {
+		options := plugin.Options{Instances: cfg.Bounds.PluginInstances, Log: l.Log}
+		if l.Serving {
+			options.CacheDir = filepath.Join(cfg.DataDir, "cache")
+			if err := os.MkdirAll(options.CacheDir, 0o700); err != nil {
+				return nil, err
+			}
+		}
+		if l.host, err = plugin.NewHost(options); err != nil {
+			return nil, err
+		}
+	}
+	return rules.New(cfg, l.host), nil
+}
+
+// Close frees the plugins' runtime.
+func (l *Loader) Close() {
+	if l.host != nil {
+		l.host.Close()
+	}
+}

@@ -1,0 +1,172 @@
+// Package server assembles the gateway: what it opens, in what order, and how it stops.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/certs"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/practice"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+)
+
+// Server is a running gateway.
+type Server struct {
+	URL string // where clients on this machine reach it, without a path
+
+	log      *slog.Logger
+	loader   *Loader
+	set      atomic.Pointer[rules.Set]
+	store    *store.Store
+	gate     *gate.Gate
+	grants   *auth.Directory
+	certs    *certs.Manager
+	pool     *upstream.Pool
+	endpoint *endpoint.Endpoint
+	http     *http.Server
+	failed   chan error
+	draining atomic.Bool
+	closers  []func() error // run last to first
+}
+
+// Start loads the configuration and serves it. If it fails, nothing is left open.
+func Start(ctx context.Context, configPath, version string, log *slog.Logger) (*Server, error) {
+	s := &Server{log: log, loader: &Loader{Path: configPath, Log: log, Serving: true}, failed: make(chan error, 1)}
+	s.onClose(s.loader.Close)
+	if err := s.start(ctx, version); err != nil {
+		_ = s.close() // the first error is the one to report
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context, version string) error {
+	set, problems := s.loader.Load(ctx)
+	if set == nil {
+		return problems
+	}
+	for _, warning := range problems {
+		s.log.Warn(warning.String())
+	}
+	s.set.Store(set)
+	s.onClose(func() { s.set.Load().Release() })
+	cfg := set.Config
+	if err := s.openState(ctx, cfg); err != nil {
+		return err
+	}
+	key, err := s.store.Secret(ctx, "endpoint")
+	if err != nil {
+		return err
+	}
+	s.pool = NewPool(cfg, version, s.log)
+	s.onClose(s.pool.Close)
+	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Grants: s.grants, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
+	if err := s.listen(ctx, cfg); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, func() error { return os.Remove(cfg.URLFile()) })
+	return writeWhole(cfg.URLFile(), s.URL+"\n")
+}
+
+// NewPool is a pool of the configuration's upstreams, none of them started.
+func NewPool(cfg *config.Config, version string, log *slog.Logger) *upstream.Pool {
+	pool := upstream.NewPool(version, map[string]upstream.Builtin{"practice": practice.Serve}, log)
+	pool.Configure(cfg.Upstreams, cfg.Bounds)
+	return pool
+}
+
+func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) {
+	s.gate = &gate.Gate{Log: s.log, Now: time.Now}
+	if s.gate.Counters, err = store.OpenCounters(cfg.DataDir, time.Now); err != nil { // first: it locks the folder
+		return err
+	}
+	s.closers = append(s.closers, s.gate.Counters.Close)
+	if s.store, err = store.Open(cfg.DataDir); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.store.Close)
+	s.gate.Audit, err = audit.Open(cfg.DataDir, audit.Options{MaxSize: cfg.Bounds.AuditSize, MaxAge: cfg.Bounds.AuditAge, Now: time.Now, Log: s.log})
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.gate.Audit.Close)
+	if s.grants, err = auth.Open(context.WithoutCancel(ctx), s.store, cfg.Grants, s.log); err != nil {
+		return err
+	}
+	s.onClose(s.grants.Close)
+	return nil
+}
+
+// writeWhole never shows a reader half a file.
+func writeWhole(path, text string) error {
+	if err := os.WriteFile(path+".new", []byte(text), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// Config is the configuration in force.
+func (s *Server) Config() *config.Config { return s.set.Load().Config }
+
+func (s *Server) current() *rules.Set {
+	for {
+		if set := s.set.Load(); set.Hold() {
+			return set
+		}
+	}
+}
+
+// Run serves until ctx ends, and then lets running calls finish, for as long as
+// bounds.drain_timeout and impatient allow.
+func (s *Server) Run(ctx, impatient context.Context) error {
+	var err error
+	select {
+	case <-ctx.Done():
+	case err = <-s.failed:
+		err = fmt.Errorf("the listener failed: %w", err)
+	}
+	s.log.Info("stopping: running calls may finish", "within", s.Config().Bounds.DrainTimeout)
+	s.draining.Store(true)
+	s.endpoint.Drain()
+	drainErr := shutDown(impatient, s.http, s.Config().Bounds.DrainTimeout)
+	s.endpoint.Abort()
+	if drainErr != nil && shutDown(context.Background(), s.http, 2*time.Second) != nil { // time to tell the cancelled calls' clients
+		s.http.Close()
+	}
+	s.endpoint.Wait()
+	return errors.Join(err, s.close())
+}
+
+func shutDown(ctx context.Context, server *http.Server, within time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	return server.Shutdown(ctx)
+}
+
+func (s *Server) onClose(closer func()) {
+	s.closers = append(s.closers, func() error {
+		closer()
+		return nil
+	})
+}
+
+func (s *Server) close() (err error) {
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
