@@ -85,7 +85,7 @@ func (e *Events) splitLine(data []byte, atEOF bool) (advance int, line []byte, e
 	if e.afterCR && len(data) > 0 && data[0] == '\n' {
 		skip = 1
 	}
-	from := max(e.scanned, skip)
+	from := min(max(e.scanned, skip), len(data)) // at the end, the scanner drops what was pending
 	if at := bytes.IndexAny(data[from:], "\r\n"); at >= 0 {
 		end := from + at
 		e.scanned, e.afterCR = 0, data[end] == '\r'
