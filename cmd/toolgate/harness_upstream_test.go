@@ -1,0 +1,200 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// upstreamVariable makes the test binary a stdio server that records in the named folder.
+const upstreamVariable = "TOOLGATE_TEST_UPSTREAM"
+
+// upstream is a legacy MCP server that records every message. Its state is a
+// folder, so it is the same in any process. It has the tools run, other and
+// secret, but answers any name, echoing the arguments unless they are a script.
+type upstream struct{ dir string }
+
+// script is the arguments that steer one call.
+type script struct {
+	Hold   bool              // answer only after release
+	Exit   bool              // crash instead of answering; stdio only
+	Send   []json.RawMessage // messages to send first
+	Size   int               // answer with this many bytes of text
+	Getenv string            // answer with this environment variable
+	Result json.RawMessage   // answer with this result
+}
+
+// received is a message as the upstream got it.
+type received struct {
+	Raw     string
+	Process int
+	Header  http.Header // HTTP only
+	message `json:"-"`
+}
+
+func (r received) String() string { return r.Raw }
+
+// overStdio returns the keys of an [upstreams.NAME] table.
+func (u upstream) overStdio(t testing.TB) string {
+	self, err := os.Executable()
+	must(t, err)
+	return fmt.Sprintf("command = [%q]\nenv.%s = %q\nenv.GORACE = \"atexit_sleep_ms=0\"", self, upstreamVariable, u.dir)
+}
+
+// overHTTP starts a server and returns the keys of an [upstreams.NAME] table.
+func (u upstream) overHTTP(t testing.TB) string {
+	server := httptest.NewServer(u)
+	t.Cleanup(server.Close)
+	return fmt.Sprintf("url = %q", server.URL+"/mcp")
+}
+
+// answerWith fixes the result of a method other than tools/call.
+func (u upstream) answerWith(t testing.TB, method, result string) {
+	must(t, os.WriteFile(u.resultFile(method), []byte(result), 0o600))
+}
+
+func (u upstream) resultFile(method string) string {
+	return filepath.Join(u.dir, strings.ReplaceAll(method, "/", "-")+".json")
+}
+
+// release ends every hold, now and later.
+func (u upstream) release(t testing.TB) {
+	must(t, os.WriteFile(filepath.Join(u.dir, "released"), nil, 0o600))
+}
+
+// messages is everything received so far.
+func (u upstream) messages() (all []received) {
+	data, _ := os.ReadFile(filepath.Join(u.dir, "received")) // absent before the first
+	for line := range bytes.Lines(data) {
+		var r received
+		if json.Unmarshal(line, &r) == nil { // the last may be half written
+			_ = json.Unmarshal([]byte(r.Raw), &r.message) // Raw stands even if it is not JSON
+			all = append(all, r)
+		}
+	}
+	return all
+}
+
+func (u upstream) calls() (calls []received) {
+	for _, r := range u.messages() {
+		if r.Method == "tools/call" {
+			calls = append(calls, r)
+		}
+	}
+	return calls
+}
+
+func (u upstream) awaitCalls(t testing.TB, n int) {
+	t.Helper()
+	eventually(t, fmt.Sprintf("the upstream has %d calls", n), func() bool { return len(u.calls()) >= n })
+}
+
+func (u upstream) record(raw []byte, header http.Header) (m message) {
+	file, err := os.OpenFile(filepath.Join(u.dir, "received"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err == nil {
+		defer file.Close()
+		err = json.NewEncoder(file).Encode(received{Raw: string(raw), Process: os.Getpid(), Header: header})
+	}
+	if err != nil {
+		panic(err)
+	}
+	_ = json.Unmarshal(raw, &m) // what is not a request gets no answer
+	return m
+}
+
+func (u upstream) serveStdio() {
+	var writing sync.Mutex
+	lines := bufio.NewScanner(os.Stdin)
+	lines.Buffer(nil, 1<<30)
+	for lines.Scan() {
+		if m := u.record(lines.Bytes(), nil); m.ID != nil && m.Method != "" {
+			go u.answer(m, func(line string) {
+				writing.Lock()
+				defer writing.Unlock()
+				fmt.Println(line)
+			})
+		}
+	}
+}
+
+func (u upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		w.WriteHeader(http.StatusMethodNotAllowed)
+		return
+	}
+	body, _ := io.ReadAll(r.Body) // a cut body is recorded as it came
+	m := u.record(body, r.Header)
+	if m.ID == nil || m.Method == "" {
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	if m.Method == "initialize" {
+		w.Header().Set("Mcp-Session-Id", rand.Text())
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	u.answer(m, func(line string) {
+		fmt.Fprintf(w, "data: %s\n\n", line)
+		w.(http.Flusher).Flush()
+	})
+}
+
+func (u upstream) answer(m message, send func(string)) {
+	if result := u.result(m, send); result != "" {
+		send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, m.ID, result))
+	} else {
+		send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"Method not found"}}`, m.ID))
+	}
+}
+
+func (u upstream) result(m message, send func(string)) string {
+	if m.Method == "tools/call" {
+		return u.perform(m.Params, send)
+	}
+	if fixed, err := os.ReadFile(u.resultFile(m.Method)); err == nil {
+		return string(fixed)
+	}
+	const schema = `"inputSchema":{"type":"object"}`
+	return map[string]string{
+		"initialize": `{"protocolVersion":"` + legacyRevision + `","capabilities":{"tools":{"listChanged":true},"resources":{}},"serverInfo":{"name":"recorder","version":"1"}}`,
+		"tools/list": `{"tools":[{"name":"run",` + schema + `},{"name":"other",` + schema + `},{"name":"secret",` + schema + `}]}`,
+		"ping":       `{}`,
+	}[m.Method]
+}
+
+func (u upstream) perform(params json.RawMessage, send func(string)) string {
+	var call struct{ Arguments json.RawMessage }
+	var s script
+	_ = json.Unmarshal(params, &call)
+	_ = json.Unmarshal(call.Arguments, &s) // other arguments are only echoed
+	for _, m := range s.Send {
+		send(string(m))
+	}
+	for ; s.Hold; time.Sleep(5 * time.Millisecond) {
+		_, err := os.Stat(filepath.Join(u.dir, "released"))
+		s.Hold = err != nil
+	}
+	text := string(call.Arguments)
+	switch {
+	case s.Exit:
+		os.Exit(3)
+	case s.Result != nil:
+		return string(s.Result)
+	case s.Size > 0:
+		text = strings.Repeat("x", s.Size)
+	case s.Getenv != "":
+		text = os.Getenv(s.Getenv)
+	}
+	quoted, _ := json.Marshal(text)
+	return fmt.Sprintf(`{"content":[{"type":"text","text":%s}]}`, quoted)
+}
