@@ -17,7 +17,7 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
-		Long:  "Run the gateway. SIGTERM or Ctrl-C lets running calls finish; a second one cancels them.",
+		Long:  "Run the gateway. SIGHUP reloads its files. SIGTERM or Ctrl-C lets running calls finish; a second one cancels them.",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			var least slog.Level
@@ -53,10 +53,18 @@ func (a *app) serve(log *slog.Logger) error {
 		<-signals
 		giveUp()
 	}()
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	s, err := server.Start(running, a.configPath, currentBuild().Version, log)
 	if err != nil {
 		return err
 	}
 	a.printWelcome(s)
+	go func() {
+		for range hangups {
+			s.Reload(running)
+		}
+	}()
 	return s.Run(running, impatient)
 }

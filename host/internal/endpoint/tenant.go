@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -82,6 +83,28 @@ func (t *tenant) rules() *rules.Rules {
 func (t *tenant) opens(method string) bool {
 	r := t.rules()
 	return r != nil && r.Opens(method)
+}
+
+// AnnounceToolsChanged tells every listening client to list the tools again.
+func (e *Endpoint) AnnounceToolsChanged() {
+	e.tenants.Range(func(_, stored any) bool {
+		for _, client := range stored.(*tenant).listeners() {
+			client.Notify(wire.ToolsChanged, nil)
+		}
+		return true
+	})
+}
+
+func (t *tenant) listeners() (clients []upstream.Client) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.sessions {
+		clients = append(clients, &legacyClient{session: s})
+	}
+	for s := range t.subscriptions {
+		clients = append(clients, s)
+	}
+	return clients
 }
 
 // pace is a token bucket that holds one second's worth of requests.

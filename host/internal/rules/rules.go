@@ -115,6 +115,12 @@ func (s *Set) Load(ctx context.Context, source string, named diag.Position) (*Ru
 	return e.rules, e.problems
 }
 
+// Has reports whether a policy has been loaded without an error.
+func (s *Set) Has(source string) bool {
+	e := s.cached(source)
+	return e != nil && e.rules != nil
+}
+
 func (s *Set) cached(source string) *entry {
 	stored, _ := s.loaded.Load(source)
 	if e, ok := stored.(*entry); ok && (e.rules != nil || time.Since(e.at) < retryAfter) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,9 @@ type Server struct {
 	failed   chan error
 	draining atomic.Bool
 	closers  []func() error // run last to first
+
+	reloading sync.Mutex
+	reloaded  atomic.Pointer[Reloaded] // nil before the first reload
 }
 
 // Start loads the configuration and serves it. If it fails, nothing is left open.
@@ -59,13 +63,14 @@ func (s *Server) start(ctx context.Context, version string) error {
 	if set == nil {
 		return problems
 	}
-	for _, warning := range problems {
-		s.log.Warn(warning.String())
-	}
+	s.warn(problems)
 	s.set.Store(set)
 	s.onClose(func() { s.set.Load().Release() })
 	cfg := set.Config
 	if err := s.openState(ctx, cfg); err != nil {
+		return err
+	}
+	if err := s.loadStoredPolicies(ctx, set, nil); err != nil {
 		return err
 	}
 	key, err := s.store.Secret(ctx, "endpoint")
@@ -148,6 +153,8 @@ func (s *Server) Run(ctx, impatient context.Context) error {
 		s.http.Close()
 	}
 	s.endpoint.Wait()
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
 	return errors.Join(err, s.close())
 }
 

@@ -1,0 +1,115 @@
+package server
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+)
+
+// Reloaded is what came of a reload.
+type Reloaded struct {
+	Time         time.Time `json:"time"`
+	Error        string    `json:"error,omitzero"` // if set, the state before it is still served
+	NeedsRestart []string  `json:"needs_restart"`  // keys that changed but are not in force
+}
+
+// Reload reads every file again and swaps in the result, or changes nothing.
+func (s *Server) Reload(ctx context.Context) {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	if s.draining.Load() {
+		return
+	}
+	outcome := &Reloaded{Time: time.Now()}
+	var err error
+	if outcome.NeedsRestart, err = s.reload(ctx); err != nil {
+		outcome.Error = err.Error()
+		s.log.Error("reload failed; the previous configuration is still served", "error", err)
+	} else {
+		s.log.Info("reloaded")
+	}
+	if len(outcome.NeedsRestart) > 0 {
+		s.log.Warn("some changes need a restart", "keys", outcome.NeedsRestart)
+	}
+	s.reloaded.Store(outcome)
+}
+
+func (s *Server) reload(ctx context.Context) (needsRestart []string, err error) {
+	old := s.set.Load()
+	set, problems := s.loader.Load(ctx)
+	if set == nil {
+		return nil, problems
+	}
+	s.warn(problems)
+	needsRestart = keepFixed(set.Config, old.Config)
+	if err = s.loadStoredPolicies(ctx, set, old); err == nil {
+		err = s.certs.Reload()
+	}
+	if err == nil {
+		err = s.grants.Declare(ctx, set.Config.Grants)
+	}
+	if err != nil {
+		set.Release()
+		return nil, err
+	}
+	s.pool.Configure(set.Config.Upstreams, set.Config.Bounds)
+	s.set.Store(set)
+	old.Release()
+	s.endpoint.AnnounceToolsChanged()
+	return needsRestart, nil
+}
+
+// loadStoredPolicies loads the policies of grants that the file does not declare.
+// One that worked before and is broken now fails the reload; one that was broken
+// already only keeps its grant out. old is nil at the start.
+func (s *Server) loadStoredPolicies(ctx context.Context, set, old *rules.Set) error {
+	seen := map[string]bool{}
+	for _, grant := range s.grants.Grants() {
+		if grant.Declared || seen[grant.Policy] {
+			continue
+		}
+		seen[grant.Policy] = true
+		loaded, problems := set.Load(ctx, grant.Policy, diag.Position{File: "grant " + grant.Name})
+		if loaded == nil && old != nil && old.Has(grant.Policy) {
+			return problems
+		}
+		s.warn(problems)
+	}
+	return nil
+}
+
+func (s *Server) warn(problems diag.Problems) {
+	for _, problem := range problems {
+		s.log.Warn(problem.String())
+	}
+}
+
+// keepFixed puts back the settings that only a restart can change, so that the
+// configuration in force says what is true. It returns the keys that differed.
+func keepFixed(next, running *config.Config) (changed []string) {
+	n, r := &next.Bounds, &running.Bounds
+	return slices.Concat(
+		keep("listen", &next.Listen, running.Listen),
+		keep("names", &next.Names, running.Names),
+		keep("data_dir", &next.DataDir, running.DataDir),
+		keep("tls", &next.TLS, running.TLS),
+		keep("bounds.connections", &n.Connections, r.Connections),
+		keep("bounds.read_timeout", &n.ReadTimeout, r.ReadTimeout),
+		keep("bounds.plugin_instances", &n.PluginInstances, r.PluginInstances),
+		keep("bounds.audit_size", &n.AuditSize, r.AuditSize),
+		keep("bounds.audit_age", &n.AuditAge, r.AuditAge),
+	)
+}
+
+func keep[T any](key string, next *T, running T) []string {
+	if reflect.DeepEqual(*next, running) {
+		return nil
+	}
+	*next = running
+	return []string{key}
+}
