@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -194,7 +196,7 @@ func hasElement(list wire.Value, equals test) (found bool, _ *fault) {
 }
 
 // hasPart refuses a string that holds a JSON list if the answer for that list
-// would differ, since a Python server may read either.
+// would differ or cannot be told, since a Python server may read either.
 func hasPart(text, part []byte, equals test) (bool, *fault) {
 	found := bytes.Contains(text, part)
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
@@ -206,8 +208,17 @@ func hasPart(text, part []byte, equals test) (bool, *fault) {
 		same, _ := equals(element) // an element of another type is not the part
 		inList = inList || same
 	}
-	if list != nil && inList != found {
+	if list != nil && inList != found || list == nil && isPythonJSON(text) {
 		return false, &fault{complaint: "is a string that holds a JSON list, which a server may read as either; send a real list or plain text"}
 	}
 	return found, nil
+}
+
+// isPythonJSON reports whether Python reads text as JSON. Unlike wire.Parse, it
+// takes NaN, Infinity, lone surrogates, repeated keys and deep nesting.
+func isPythonJSON(text []byte) bool {
+	for _, word := range []string{"NaN", "Infinity"} {
+		text = bytes.ReplaceAll(text, []byte(word), []byte("0"))
+	}
+	return jsontext.Value(text).IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }
