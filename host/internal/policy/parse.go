@@ -57,12 +57,17 @@ func (p *Policy) read(root *node) {
 	}
 }
 
+const paddedName = "%s would match no tool; remove the space around the name"
+
 func (p *Policy) readHidden(list *node) {
 	p.hidden = map[string]string{}
 	for _, n := range list.elements() {
 		name := n.word()
 		if name != "*" && strings.Contains(name, "*") {
 			n.fail(`%s would hide nothing, since names are not patterns; list each tool, or write "*" for all`, quote(name))
+		}
+		if name != strings.TrimSpace(name) {
+			n.fail(paddedName, quote(name))
 		}
 		p.hidden[name] = cmp.Or(p.hidden[name], n.pointer())
 	}
@@ -74,6 +79,8 @@ func checkToolName(n *node) {
 		n.failName(`%s is not a tool, and names are not patterns; put limits and plugins for every tool under "all_tools"`, quote(n.name))
 	case strings.TrimSpace(n.name) == "":
 		n.failName("a tool's name is empty; fill it in or remove it")
+	case strings.TrimSpace(n.name) != n.name:
+		n.failName(paddedName, quote(n.name))
 	}
 }
 
