@@ -59,17 +59,34 @@ func (l *Log) load() error {
 		segments = segments[:n-1]
 	}
 	key, err := readKey(l.dataDir)
-	if errors.Is(err, fs.ErrNotExist) && len(segments) == 0 {
+	isNew := errors.Is(err, fs.ErrNotExist) && len(segments) == 0
+	if isNew {
 		key, err = createKey(l.dataDir)
 	}
 	if err != nil {
 		return l.unusable(err)
 	}
 	l.sealer = newSealer(key)
-	if len(segments) == 0 {
+	switch {
+	case isNew:
 		return l.rotate(l.now())
+	case len(segments) == 0:
+		return l.startOver()
 	}
 	return l.resume(segments)
+}
+
+// startOver leaves a trace of a log that has a key and no records, since the new
+// chain will verify. It is no error, because a crash in the first start does that too.
+func (l *Log) startOver() error {
+	if err := l.rotate(l.now()); err != nil {
+		return err
+	}
+	const detail = "the audit log had a key but no records; any earlier ones were removed"
+	l.options.Log.Warn(detail, "folder", logDir(l.dataDir))
+	// A failure here stands in Err, and is no reason not to start.
+	_ = l.Note(&Act{Actor: self, Action: "audit.restart", Detail: detail})
+	return nil
 }
 
 func (l *Log) unusable(cause error) error {
