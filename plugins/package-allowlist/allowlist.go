@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // maxSpec bounds the work and the recursion that one spec can cause.
@@ -67,5 +68,22 @@ func (l *allowlist) find(name string) (extras []string, ok bool) {
 }
 
 func (l *allowlist) refuse(spec, complaint string) error {
-	return errors.New("The " + l.name + " package " + show(spec) + " " + complaint)
+	return errors.New("The " + l.name + " package " + show(withoutCredentials(spec)) + " " + complaint)
+}
+
+// withoutCredentials takes the user, the password and the query out of a URL, since reasons are logged.
+func withoutCredentials(spec string) string {
+	start, rest, isURL := strings.Cut(spec, "://")
+	if !isURL {
+		return spec
+	}
+	rest, _, hasQuery := strings.Cut(rest, "?")
+	// The last @ may only start a revision, but a password can hold any sign.
+	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+		rest = "..." + rest[at:]
+	}
+	if hasQuery {
+		rest += "?..."
+	}
+	return start + "://" + rest
 }
