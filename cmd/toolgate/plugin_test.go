@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -46,4 +47,11 @@ func TestResultsAreReplacedOrWithheld(t *testing.T) {
 	lacks(t, alice.call("run", `{"code": "echo PRIVATE KEY"}`).denied("result_withheld", "the result holds a key").body, "PRIVATE")
 	alice.call("run", `{"code": "ls"}`).denied("rate_limited") // the withheld call ran, so it counts
 	g.forwarded(2)
+}
+
+func TestRedactedValuesCannotInflateAReason(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{policy: `{"version": "1", "default": "deny", "redact": ["args.secrets"]}`})
+	g.as("alice").call("run", `{"secrets":["allowed"`+strings.Repeat(`,"[red","ted]"`, 100)+`]}`).denied("tool_denied")
+	contains(t, g.run("audit", "export").exits(0).stdout, "run is not [redacted] by the policy")
 }

@@ -3,11 +3,12 @@ package audit
 import (
 	"crypto/rand"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 )
 
 const (
@@ -34,26 +35,5 @@ func readKey(dataDir string) ([]byte, error) {
 func createKey(dataDir string) ([]byte, error) {
 	key := make([]byte, keySize)
 	rand.Read(key)
-	draft := keyPath(dataDir) + ".new"
-	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	_, err = fmt.Fprintf(file, "%s%x\n", keyPrefix, key)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return nil, err
-	}
-	if err := os.Rename(draft, keyPath(dataDir)); err != nil {
-		return nil, err
-	}
-	return key, syncDir(dataDir)
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return key, disk.Replace(keyPath(dataDir), fmt.Appendf(nil, "%s%x\n", keyPrefix, key), 0o600)
 }

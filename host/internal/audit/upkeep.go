@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 )
 
 const (
@@ -94,7 +96,7 @@ func (l *Log) sync(work chores, current *os.File) (err error) {
 		err = errors.Join(err, current.Sync())
 	}
 	if work.syncDir || len(work.pruned) > 0 {
-		err = errors.Join(err, syncDir(logDir(l.dataDir)))
+		err = errors.Join(err, disk.SyncFolder(logDir(l.dataDir)))
 	}
 	return err
 }

@@ -93,7 +93,7 @@ func TestLifeOfACreatedGrant(t *testing.T) {
 		alice := f.accepts(must(ReadToken(f.file)))
 		token := f.create("bob", time.Time{})
 		first := f.accepts(token)
-		f.expect(!strings.Contains(string(must(f.Store.Get(f.Context(), space, "bob"))), token[len(tokenPrefix):]), "the token is not stored")
+		f.expect(!strings.Contains(string(must(f.Store.Get(f.Context(), Space, "bob"))), token[len(tokenPrefix):]), "the token is not stored")
 
 		next := f.rotate("bob")
 		f.rejects(token, "not valid")
@@ -173,14 +173,14 @@ func TestDeclarationCannotTakeFromACreatedGrant(t *testing.T) {
 func TestUnreadableStoreFailsClosedThenRecovers(t *testing.T) {
 	run(t, func(f *fixture) {
 		token := must(ReadToken(f.file))
-		f.fails(f.Store.Update(f.Context(), space, func(tx store.Tx) error { return tx.Put("x", []byte(`{"format":2}`)) }), "<nil>")
+		f.fails(f.Store.Update(f.Context(), Space, func(tx store.Tx) error { return tx.Put("x", []byte(`{"format":2}`)) }), "<nil>")
 		alice := f.accepts(token)
 		time.Sleep(maxStale)
 		_, err := f.dir.Authenticate(token)
 		f.expect(err != nil && !errors.Is(err, ErrBadToken) && alice.Context().Err() != nil, "the directory is unavailable")
 		_, err = f.List(f.Context())
 		f.fails(err, "newer toolgate")
-		f.fails(f.Store.Update(f.Context(), space, func(tx store.Tx) error { return tx.Delete("x") }), "<nil>")
+		f.fails(f.Store.Update(f.Context(), Space, func(tx store.Tx) error { return tx.Delete("x") }), "<nil>")
 		f.expect(f.accepts(token).Context().Err() == nil, "the grant is back")
 	})
 }
@@ -213,7 +213,7 @@ func TestCheck(t *testing.T) {
 func BenchmarkTenThousandGrants(b *testing.B) {
 	s := must(store.Open(b.TempDir()))
 	defer s.Close()
-	err := s.Update(b.Context(), space, func(tx store.Tx) (err error) {
+	err := s.Update(b.Context(), Space, func(tx store.Tx) (err error) {
 		for i := 0; i < 10_000 && err == nil; i++ {
 			r := newRecord()
 			r.Hash = hashToken(fmt.Sprint(i))

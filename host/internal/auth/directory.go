@@ -16,6 +16,8 @@ import (
 
 const (
 	pollEvery = 250 * time.Millisecond
+	// Propagation is how long a running gateway takes to see a change.
+	Propagation = pollEvery + 100*time.Millisecond
 	// maxStale is how long grants are trusted without sight of revocations.
 	maxStale = 5 * time.Second
 )
@@ -42,6 +44,7 @@ type view struct {
 	version int64
 	checked time.Time
 	byHash  map[string]*Grant // nil while there is nothing to trust
+	byID    map[string]*Grant
 }
 
 // Open records the declared grants in the store, generates their missing token
@@ -62,7 +65,7 @@ func Open(ctx context.Context, s *store.Store, declared map[string]*config.Grant
 func (d *Directory) Declare(ctx context.Context, declared map[string]*config.Grant) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.store.Update(ctx, space, func(tx store.Tx) error { return declare(tx, declared) }); err != nil {
+	if err := d.store.Update(ctx, Space, func(tx store.Tx) error { return declare(tx, declared) }); err != nil {
 		return err
 	}
 	d.declared = declared
@@ -110,6 +113,13 @@ func (d *Directory) Grants() []*Grant {
 	return sortByName(live)
 }
 
+// Ended reports whether the grant with that ID is known to be gone, revoked or
+// expired. Neither a rotation nor a store that cannot be read ends it.
+func (d *Directory) Ended(id string) bool {
+	v := d.current.Load()
+	return v.trusted() && (v.byID[id] == nil || v.byID[id].refusal() != nil)
+}
+
 func sortByName(grants []*Grant) []*Grant {
 	slices.SortFunc(grants, func(a, b *Grant) int { return strings.Compare(a.Name, b.Name) })
 	return grants
@@ -153,21 +163,25 @@ func (d *Directory) withdraw(cause error) {
 
 func (d *Directory) refresh(ctx context.Context) error {
 	// The version is read first, so a write in between is seen again, not missed.
-	version, err := d.store.Version(ctx, space)
+	version, err := d.store.Version(ctx, Space)
 	if err != nil {
 		return err
 	}
 	old := d.current.Load()
 	if old.byHash != nil && old.version == version {
-		d.current.Store(&view{version, time.Now(), old.byHash})
+		d.current.Store(&view{version, time.Now(), old.byHash, old.byID})
 		return nil
 	}
-	records, err := decodeAll(d.store.List(ctx, space, ""))
+	records, err := decodeAll(d.store.List(ctx, Space, ""))
 	if err != nil {
 		return err
 	}
 	next := d.index(records, old.byHash)
-	d.current.Store(&view{version, time.Now(), next})
+	byID := make(map[string]*Grant, len(next))
+	for _, g := range next {
+		byID[g.ID] = g
+	}
+	d.current.Store(&view{version, time.Now(), next, byID})
 	endReplaced(old.byHash, next)
 	return nil
 }

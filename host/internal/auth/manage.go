@@ -31,7 +31,7 @@ func (m Manager) Create(ctx context.Context, want Grant) (*Grant, string, error)
 	}
 	token, r := newToken(), newRecord()
 	r.Hash, r.Upstream, r.Policy, r.Labels, r.Expires = hashToken(token), want.Upstream, want.Policy, want.Labels, want.Expires
-	err := m.Store.Update(ctx, space, func(tx store.Tx) error {
+	err := m.Store.Update(ctx, Space, func(tx store.Tx) error {
 		old, err := get(tx, want.Name)
 		if err != nil {
 			return err
@@ -109,7 +109,7 @@ func (m Manager) Revoke(ctx context.Context, name string) (*Grant, error) {
 
 // List is every grant by name, revoked and expired ones included.
 func (m Manager) List(ctx context.Context) ([]*Grant, error) {
-	records, err := decodeAll(m.Store.List(ctx, space, ""))
+	records, err := decodeAll(m.Store.List(ctx, Space, ""))
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +134,7 @@ func (m Manager) unrecorded(name string, r *record) bool {
 
 func (m Manager) change(ctx context.Context, name string, edit func(*record) error) (*Grant, error) {
 	var r *record
-	err := m.Store.Update(ctx, space, func(tx store.Tx) (err error) {
+	err := m.Store.Update(ctx, Space, func(tx store.Tx) (err error) {
 		if r, err = m.find(tx, name); err != nil {
 			return err
 		}

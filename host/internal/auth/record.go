@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	space        = "grants"
+	Space        = "grants"
 	recordFormat = 1
 )
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 )
 
 const (
@@ -112,32 +113,12 @@ func writeToken(file, token string) error {
 	if target, err := filepath.EvalSymlinks(file); err == nil {
 		file = target // whoever reads the target must get the new token
 	}
-	if err := replaceFile(file, token+"\n"); err != nil {
+	err := os.MkdirAll(filepath.Dir(file), 0o700)
+	if err == nil {
+		err = disk.Replace(file, []byte(token+"\n"), 0o600)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot write the token file %s: %w", file, err)
 	}
 	return nil
-}
-
-// replaceFile writes a private file so that readers see the old text or the new.
-func replaceFile(file, text string) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return err
-	}
-	next, err := os.CreateTemp(filepath.Dir(file), ".token-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(next.Name())
-	_, err = next.WriteString(text)
-	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(next.Name(), file); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(file))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

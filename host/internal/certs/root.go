@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 )
 
 const (
@@ -39,7 +41,7 @@ func openRoot(keyFile, certFile string) (tls.Certificate, error) {
 	text, err := os.ReadFile(keyFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		if text, err = newRoot(); err == nil {
-			err = replaceFile(keyFile, text, 0o600)
+			err = disk.Replace(keyFile, text, 0o600)
 		}
 	}
 	if err != nil {
@@ -53,7 +55,7 @@ func openRoot(keyFile, certFile string) (tls.Certificate, error) {
 	if current, _ := os.ReadFile(certFile); bytes.Equal(current, public) {
 		return root, nil
 	}
-	return root, replaceFile(certFile, public, 0o644)
+	return root, disk.Replace(certFile, public, 0o644)
 }
 
 func parseRoot(text []byte) (tls.Certificate, error) {
@@ -98,18 +100,4 @@ func newRoot() ([]byte, error) {
 
 func encodePEM(kind string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
-}
-
-// replaceFile leaves the old content or the new, even after a power cut.
-func replaceFile(path string, data []byte, mode fs.FileMode) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".ca-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -47,6 +47,9 @@ func checkPolicies(ctx context.Context, loader *server.Loader, files []string, n
 		return nil, err
 	}
 	for _, file := range files {
+		if filepath.Ext(file) == ".toml" {
+			return nil, usagef("%s is not a policy; check a configuration with -c", file)
+		}
 		source, err := filepath.Abs(file)
 		if err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -63,7 +64,13 @@ func (a *app) withGrants(run func(context.Context, auth.Manager, []string) error
 			return err
 		}
 		defer s.Close()
-		return run(cmd.Context(), auth.Manager{Store: s, Config: cfg}, args)
+		before, _ := s.Version(cmd.Context(), auth.Space)
+		err = run(cmd.Context(), auth.Manager{Store: s, Config: cfg}, args)
+		after, _ := s.Version(cmd.Context(), auth.Space)
+		if _, stopped := os.Stat(cfg.URLFile()); stopped == nil && after != before {
+			time.Sleep(auth.Propagation) // so that a script's next command sees the change
+		}
+		return err
 	}
 }
 

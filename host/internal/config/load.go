@@ -175,7 +175,7 @@ func readPlugin(t *table, name string) *Plugin {
 		Wasm:    t.path("wasm", ""),
 		SHA256:  parsed(t, "sha256", "", parseSHA256),
 		Timeout: t.duration("timeout", 0),
-		Memory:  t.size("memory", 0, 64*kib, 4*gib),
+		Memory:  t.size("memory", 0, 64*kib, gib),
 	}
 }
 

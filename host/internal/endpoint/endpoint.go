@@ -79,6 +79,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	set := e.Current()
 	r := &request{Endpoint: e, http: req, set: set, out: newStream(w, req, set.Config.Bounds.WriteTimeout)}
 	defer r.releaseSet()
+	defer r.freeSlot()
 	reply, err := r.serve()
 	r.respond(reply, err)
 }

@@ -43,15 +43,18 @@ type question struct {
 const stateLife = 10 * time.Minute
 
 func (r *request) relayErrand(profile upstream.Profile, params wire.Value) (wire.Reply, error) {
+	if err := r.takeSlot(); err != nil {
+		return wire.Reply{}, err
+	}
+	if err := r.checkParamHeaders(); err != nil {
+		return wire.Reply{}, err
+	}
 	return r.runErrand(profile, func(ctx context.Context, client upstream.Client) (wire.Reply, error) {
 		return r.relay(ctx, params, client)
 	})
 }
 
 func (r *request) runErrand(profile upstream.Profile, work func(context.Context, upstream.Client) (wire.Reply, error)) (wire.Reply, error) {
-	if err := r.tenant.running.enter(r.bounds()); err != nil {
-		return wire.Reply{}, err
-	}
 	ctx, cancel := context.WithCancelCause(r.tenant.ctx)
 	e := &errand{method: r.message.Method, profile: profile, rules: r.rules, cancel: cancel, questions: make(chan *question), done: make(chan struct{})}
 	e.out.Store(r.out)
@@ -59,7 +62,6 @@ func (r *request) runErrand(profile upstream.Profile, work func(context.Context,
 	set.Hold()
 	r.errands.Go(func() {
 		defer close(e.done)
-		defer r.tenant.running.leave()
 		defer set.Release()
 		defer cancel(nil)
 		e.reply, e.err = work(ctx, e)
@@ -85,21 +87,23 @@ func (r *request) park(e *errand, q *question) wire.Reply {
 	t, id := r.tenant, rand.Text()
 	t.mu.Lock()
 	t.parked[id], e.pending = e, q
+	t.running.taken.Add(1) // a parked errand is in flight too
 	e.expiry = time.AfterFunc(stateLife, func() {
 		if t.unpark(id) != nil {
+			t.running.leave()
 			e.cancel(wire.Errorf(wire.CodeCancelled, "the client did not answer within %s", stateLife))
 		}
 	})
 	t.mu.Unlock()
 	state := wire.Encode(map[string]any{
 		"errand": id, "request": r.digest(), "expires": time.Now().Add(stateLife).Unix(),
-		"stateless": q.Result != nil, "upstream": q.Result.Get("requestState"),
+		"stateless": q.Stateless, "upstream": q.State,
 	})
-	return wire.Reply{Result: q.Result.With("resultType", wire.Quote("input_required")).
+	return wire.Reply{Result: wire.Empty.With("resultType", wire.Quote("input_required")).
 		With("inputRequests", q.Requests).With("requestState", wire.Quote(r.seal(sealedState, state)))}
 }
 
-// unpark gives out each parked errand once.
+// unpark gives out each parked errand once, with its slot.
 func (t *tenant) unpark(id string) *errand {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -137,6 +141,7 @@ func (r *request) resume(profile upstream.Profile) (wire.Reply, error) {
 		}
 		return r.relayErrand(profile, params.With("requestState", state.Get("upstream").OrAbsent()))
 	}
+	r.hasSlot = true
 	if reply, refused := r.judgeRetry(); refused {
 		e.cancel(wire.Errorf(wire.CodeCancelled, "the retry that answered its questions was refused"))
 		return reply, nil
@@ -151,6 +156,9 @@ func (r *request) judgeRetry() (_ wire.Reply, refused bool) {
 		return wire.Failure(errClosed(method)), !r.rules.Opens(method)
 	}
 	call, err := r.toolCall(r.message.Params, nil)
+	if err == nil {
+		err = r.checkParamHeaders()
+	}
 	if err != nil {
 		return wire.Failure(err), true
 	}

@@ -24,10 +24,9 @@ func (r *request) serveLegacy() (wire.Reply, error) {
 	if !m.IsRequest() {
 		return wire.Reply{}, r.takeLegacy(s)
 	}
-	if err := r.tenant.running.enter(r.bounds()); err != nil {
+	if err := r.takeSlot(); err != nil {
 		return wire.Reply{}, err
 	}
-	defer r.tenant.running.leave()
 	ctx, done := s.track(m.ID) // in this era, a dropped connection does not cancel
 	defer done()
 	if m.Method == wire.Initialize {
@@ -116,10 +115,9 @@ func (r *request) takeLegacy(s *session) error {
 		s.cancel(m.Params.Get("requestId"))
 	case m.Method == wire.Initialized, m.Method == wire.Progress: // we shook hands ourselves, and asked for no progress
 	case r.rules.Opens(m.Method):
-		if err := r.tenant.running.enter(r.bounds()); err != nil {
+		if err := r.takeSlot(); err != nil {
 			return err
 		}
-		defer r.tenant.running.leave()
 		if err := r.route.Notify(r.http.Context(), m.Method, m.Params); err != nil {
 			return rejection{http.StatusBadGateway, err}
 		}

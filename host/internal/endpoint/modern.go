@@ -29,14 +29,14 @@ func (r *request) serveModern() (wire.Reply, error) {
 	switch m.Method {
 	case wire.Initialize, wire.Ping, wire.SetLogLevel, wire.Subscribe, wire.Unsubscribe:
 		return wire.Reply{}, wire.Errorf(mcp.METHOD_NOT_FOUND, "revision %s has no method %s", mcp.LATEST_PROTOCOL_VERSION, m.Method)
-	case wire.Listen:
-		return r.subscribe()
-	case wire.Discover:
-		return r.runErrand(profile, r.discover)
-	case wire.CallTool:
-		if err := r.checkParamHeaders(); err != nil {
+	case wire.Listen, wire.Discover:
+		if err := r.takeSlot(); err != nil {
 			return wire.Reply{}, err
 		}
+		if m.Method == wire.Listen {
+			return r.subscribe()
+		}
+		return r.runErrand(profile, r.discover)
 	}
 	if m.Params.Get("requestState") != nil {
 		return r.resume(profile)
@@ -77,14 +77,16 @@ func (r *request) checkModern() (profile upstream.Profile, err error) {
 // for a call that the policy refuses anyway, which must neither start the
 // upstream nor learn that a hidden tool exists.
 func (r *request) checkParamHeaders() error {
+	if r.message.Method != wire.CallTool {
+		return nil
+	}
 	call, err := r.toolCall(r.message.Params, nil)
 	if err != nil || r.Gate.Refuses(call) {
 		return err
 	}
-	// If the upstream is down the call will say so. These headers never go upstream.
-	tool, _ := r.route.Tool(r.http.Context(), call.Tool)
+	tool, err := r.route.Tool(r.http.Context(), call.Tool)
 	if tool == nil {
-		return nil
+		return err
 	}
 	lookup := func(name string) (string, bool) {
 		values := r.http.Header.Values(name)

@@ -28,6 +28,7 @@ type request struct {
 
 	message *wire.Message
 	modern  bool
+	hasSlot bool
 }
 
 // releaseSet is also called early by streams that outlive reloads.
@@ -126,7 +127,7 @@ func (r *request) toolCall(params wire.Value, client upstream.Client) (*gate.Cal
 
 // listTools answers with one page, so that no page can escape the filter.
 func (r *request) listTools(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
-	if params.Get("cursor").Text() != "" {
+	if cursor := params.Get("cursor"); !cursor.Missing() && string(cursor) != `""` {
 		return wire.Reply{}, wire.Errorf(mcp.INVALID_PARAMS, "the gateway lists all tools on one page, so it has issued no cursor")
 	}
 	listing, err := r.route.Tools(ctx, params, client)

@@ -142,10 +142,9 @@ func (r *request) openSessionStream() error {
 	if err != nil {
 		return err
 	}
-	if err := r.tenant.running.enter(r.bounds()); err != nil {
+	if err := r.takeSlot(); err != nil {
 		return err
 	}
-	defer r.tenant.running.leave()
 	if _, err := s.listen(&r.route); err != nil {
 		return err
 	}

@@ -27,10 +27,6 @@ func (r *request) subscribe() (wire.Reply, error) {
 	if filter.Kind() != wire.Object {
 		return wire.Reply{}, reject(http.StatusBadRequest, mcp.INVALID_PARAMS, "params.notifications must be an object")
 	}
-	if err := r.tenant.running.enter(r.bounds()); err != nil {
-		return wire.Reply{}, err
-	}
-	defer r.tenant.running.leave()
 	s := &subscription{tenant: r.tenant, id: r.message.ID, out: r.out}
 	listener, err := r.route.Listen(s)
 	if err != nil {

@@ -3,7 +3,6 @@ package endpoint
 import (
 	"context"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,16 +57,11 @@ func (e *Endpoint) tenantOf(grant *auth.Grant) *tenant {
 }
 
 func (t *tenant) end() {
-	e, grant := t.endpoint, t.grant.Load()
-	e.tenants.Delete(grant.Context())
+	t.endpoint.tenants.Delete(t.grant.Load().Context())
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, s := range t.sessions {
 		s.close()
-	}
-	t.mu.Unlock()
-	// After a rotation the grant lives on, and so do its sandboxes.
-	if !slices.ContainsFunc(e.Grants.Grants(), func(live *auth.Grant) bool { return live.ID == grant.ID }) {
-		e.Upstreams.EndGrant(grant.ID)
 	}
 }
 
@@ -136,6 +130,23 @@ func (s *slots) enter(bounds *config.Bounds) error {
 }
 
 func (s *slots) leave() { s.taken.Add(-1) }
+
+// takeSlot counts the request as in flight until its response has been written,
+// so that a slow reader cannot pile up replies.
+func (r *request) takeSlot() error {
+	if r.hasSlot {
+		return nil
+	}
+	err := r.tenant.running.enter(r.bounds())
+	r.hasSlot = err == nil
+	return err
+}
+
+func (r *request) freeSlot() {
+	if r.hasSlot {
+		r.tenant.running.leave()
+	}
+}
 
 // hold keeps an open stream until it is ended from either side.
 func (r *request) hold(broken, replaced <-chan struct{}) {

@@ -67,8 +67,8 @@ func (g *Gate) Call(ctx context.Context, c *Call) (wire.Reply, error) {
 		p.refund(ctx)
 	}
 	var withheld *refusal
-	if err == nil && reply.Result != nil {
-		reply.Result, withheld = p.checkResult(ctx, reply.Result)
+	if err == nil {
+		reply, withheld = p.checkReply(ctx, reply)
 	}
 	p.conclude(reply, err, withheld, latency)
 	if withheld != nil {

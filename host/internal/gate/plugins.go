@@ -72,6 +72,20 @@ func (p *passage) pluginFailed(r *refusal, use *policy.PluginUse, err error) *re
 	return r
 }
 
+// checkReply shows plugins a JSON-RPC error as a failed result, since its text
+// can hold whatever a result can.
+func (p *passage) checkReply(ctx context.Context, reply wire.Reply) (wire.Reply, *refusal) {
+	result := reply.Result
+	if reply.Error != nil {
+		result = failedResult(string(reply.Error))
+	}
+	checked, withheld := p.checkResult(ctx, result)
+	if bytes.Equal(checked, result) {
+		return reply, nil
+	}
+	return wire.Reply{Result: checked}, withheld
+}
+
 // checkResult shows the result to each plugin that judges results, each getting
 // what the last one left. Nothing is sent on before they have all seen it.
 func (p *passage) checkResult(ctx context.Context, result wire.Value) (wire.Value, *refusal) {

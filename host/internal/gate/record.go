@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -86,14 +88,20 @@ func (p *passage) conclude(reply wire.Reply, err error, withheld *refusal, laten
 
 // scrub keeps redacted arguments out of the logs when a plugin quotes them.
 func (p *passage) scrub(text string) string {
+	var secrets []string
 	for _, arguments := range []wire.Value{p.Arguments, p.judged.Arguments} {
 		eachRedacted(arguments, p.Rules.Redact(arguments), func(secret string) {
-			if len(secret) >= shortestSecret {
-				text = strings.ReplaceAll(text, secret, "[redacted]")
+			if len(secret) >= shortestSecret && strings.Contains(text, secret) {
+				secrets = append(secrets, secret)
 			}
 		})
 	}
-	return text
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	var pairs []string
+	for _, secret := range slices.Compact(secrets) {
+		pairs = append(pairs, secret, "[redacted]")
+	}
+	return strings.NewReplacer(pairs...).Replace(text) // one pass, so the text cannot be made to grow on itself
 }
 
 // shortestSecret keeps a value such as "a" from garbling every reason.

@@ -45,9 +45,9 @@ func (r *refusal) reply(id string) wire.Reply {
 	if r.Hidden {
 		decision.Rule = policy.DefaultRule
 	}
-	return wire.Reply{Result: wire.Encode(map[string]any{
-		"isError": true,
-		"content": []map[string]string{{"type": "text", "text": "Policy violation: " + r.Reason}},
-		"_meta":   map[string]any{"toolgate/decision": decision},
-	})}
+	return wire.Reply{Result: failedResult("Policy violation: "+r.Reason).WithMeta("toolgate/decision", wire.Encode(decision))}
+}
+
+func failedResult(text string) wire.Value {
+	return wire.Encode(map[string]any{"isError": true, "content": []map[string]string{{"type": "text", "text": text}}})
 }

@@ -13,6 +13,21 @@ import (
 // Parse compiles the text of a policy file. It returns every problem in the
 // order of the file, and no policy if one of them is an error.
 func Parse(file string, text []byte) (*Policy, diag.Problems) {
+	p, problems := parse(file, text)
+	if problems.Err() != nil {
+		return nil, problems
+	}
+	return p, problems
+}
+
+// PluginsNamedIn is the plugin uses of a file that has errors, so that theirs
+// can be reported in the same run.
+func PluginsNamedIn(file string, text []byte) []*PluginUse {
+	p, _ := parse(file, text)
+	return slices.DeleteFunc(p.plugins, func(use *PluginUse) bool { return use.Name == "" })
+}
+
+func parse(file string, text []byte) (*Policy, diag.Problems) {
 	var problems diag.Problems
 	hash := sha256.Sum256(text)
 	p := &Policy{File: file, Hash: hex.EncodeToString(hash[:]), root: readDocument(file, text, &problems)}
@@ -22,9 +37,6 @@ func Parse(file string, text []byte) (*Policy, diag.Problems) {
 	slices.SortFunc(p.limits, func(a, b *Limit) int { return comparePositions(a.At, b.At) })
 	checkCounters(p.limits, &problems)
 	slices.SortStableFunc(problems, func(a, b diag.Problem) int { return comparePositions(a.Position, b.Position) })
-	if problems.Err() != nil {
-		return nil, problems
-	}
 	return p, problems
 }
 

@@ -39,7 +39,7 @@ func (s *Set) spec(name string) (spec plugin.Spec, err error) {
 		}
 	}
 	if !slices.Contains(plugins.Names(), name) {
-		return spec, fmt.Errorf("there is no plugin %q; add a [plugins.%s] table with its wasm file, or use a bundled one: %s",
+		return spec, fmt.Errorf("there is no plugin %q; name its file with wasm = \"…\" under [plugins.%s], or use a bundled one: %s",
 			name, name, strings.Join(plugins.Names(), ", "))
 	}
 	spec.Wasm, err = plugins.Wasm(name)
@@ -63,13 +63,10 @@ func ReadWasm(path string) ([]byte, error) {
 // checkPluginTables reports on the plugins that no loaded policy uses, so that a
 // broken one does not wait to be found until a grant's policy names it.
 func (s *Set) checkPluginTables(ctx context.Context) (problems diag.Problems) {
-	unused := maps.Clone(s.Config.Plugins)
-	s.each(func(r *Rules) {
-		for use := range r.plugins {
-			delete(unused, use.Name)
+	for _, name := range slices.Sorted(maps.Keys(s.Config.Plugins)) {
+		if _, used := s.tried.Load(name); used {
+			continue
 		}
-	})
-	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		spec, err := s.spec(name)
 		if err == nil {
 			err = s.host.Vet(ctx, spec)

@@ -44,6 +44,7 @@ type Set struct {
 	holders atomic.Int64
 	loading sync.Mutex
 	loaded  sync.Map // source to *entry
+	tried   sync.Map // the names of plugins that a policy uses
 }
 
 type entry struct {
@@ -137,11 +138,15 @@ func (s *Set) read(ctx context.Context, source string, named diag.Position) (*Ru
 		return nil, problems
 	}
 	p, problems := policy.Parse(diag.Short(source), text)
-	if p == nil {
-		return nil, problems
+	var uses []*policy.PluginUse
+	if p != nil {
+		uses = p.PluginUses()
+	} else {
+		uses = policy.PluginsNamedIn(diag.Short(source), text)
 	}
 	r := &Rules{Policy: p, Source: source, plugins: map[*policy.PluginUse]*plugin.Plugin{}}
-	for _, use := range p.PluginUses() {
+	for _, use := range uses {
+		s.tried.Store(use.Name, true)
 		if loaded, err := s.loadPlugin(ctx, use); err != nil {
 			problems.Add(use.At, "%v", err)
 		} else {

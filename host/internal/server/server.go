@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/practice"
@@ -84,7 +85,7 @@ func (s *Server) start(ctx context.Context, version string) error {
 		return err
 	}
 	s.closers = append(s.closers, func() error { return os.Remove(cfg.URLFile()) })
-	return writeWhole(cfg.URLFile(), s.URL+"\n")
+	return disk.Replace(cfg.URLFile(), []byte(s.URL+"\n"), 0o600)
 }
 
 // NewPool is a pool of the configuration's upstreams, none of them started.
@@ -116,14 +117,6 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 	return nil
 }
 
-// writeWhole never shows a reader half a file.
-func writeWhole(path, text string) error {
-	if err := os.WriteFile(path+".new", []byte(text), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
-
 // Config is the configuration in force.
 func (s *Server) Config() *config.Config { return s.set.Load().Config }
 
@@ -138,12 +131,7 @@ func (s *Server) current() *rules.Set {
 // Run serves until ctx ends, and then lets running calls finish, for as long as
 // bounds.drain_timeout and impatient allow.
 func (s *Server) Run(ctx, impatient context.Context) error {
-	var err error
-	select {
-	case <-ctx.Done():
-	case err = <-s.failed:
-		err = fmt.Errorf("the listener failed: %w", err)
-	}
+	err := s.tend(ctx)
 	s.log.Info("stopping: running calls may finish", "within", s.Config().Bounds.DrainTimeout)
 	s.draining.Store(true)
 	s.endpoint.Drain()
@@ -156,6 +144,22 @@ func (s *Server) Run(ctx, impatient context.Context) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	return errors.Join(err, s.close())
+}
+
+// tend does the gateway's chores until ctx ends or a listener fails.
+func (s *Server) tend(ctx context.Context) error {
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-s.failed:
+			return fmt.Errorf("the listener failed: %w", err)
+		case <-ticker.C:
+			s.pool.EndGrants(s.grants.Ended)
+		}
+	}
 }
 
 func shutDown(ctx context.Context, server *http.Server, within time.Duration) error {

@@ -6,7 +6,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"os"
-	"path/filepath"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 )
 
 // The journal is a header, the records of a checkpoint, then a record for each
@@ -55,7 +56,7 @@ func (j *journal) overgrown() bool { return j.tail > j.checkpoint+journalSlack }
 func (j *journal) replace(checkpoint []byte) error {
 	header := binary.BigEndian.AppendUint32([]byte(journalMagic), journalFormat)
 	header = binary.BigEndian.AppendUint64(header, uint64(len(checkpoint)))
-	if err := replaceFile(j.path, append(header, checkpoint...)); err != nil {
+	if err := disk.Replace(j.path, append(header, checkpoint...), 0o600); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
@@ -72,27 +73,6 @@ func (j *journal) replace(checkpoint []byte) error {
 func (j *journal) close() error {
 	j.failed = os.ErrClosed
 	return errors.Join(j.file.Sync(), j.file.Close())
-}
-
-// replaceFile uses a fixed temporary name, so that crashes leave no more than one behind.
-func replaceFile(path string, data []byte) error {
-	next, err := os.OpenFile(path+".next", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = next.Write(data)
-	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
-		os.Remove(next.Name())
-		return err
-	}
-	if err := os.Rename(next.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 func appendRecord(to []byte, at int64, entries []entry) []byte {

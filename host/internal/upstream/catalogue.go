@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -137,9 +138,16 @@ func (c *conn) list(ctx context.Context, r request) (*Listing, error) {
 		r.params = r.params.With("cursor", wire.Quote(cursor))
 	}
 	l.fetched = time.Now()
-	c.catalogue.latest.Store(l)
+	// A listing may depend on a client's params, so only our own is kept.
+	if r.client == nil {
+		c.catalogue.latest.Store(l)
+	} else if kept := c.catalogue.latest.Load(); kept != nil && !slices.EqualFunc(kept.Tools, l.Tools, sameTool) {
+		c.catalogue.invalidate()
+	}
 	return l, nil
 }
+
+func sameTool(a, b *Tool) bool { return string(a.Definition) == string(b.Definition) }
 
 // add takes in one page. A tool that a client could read under another name than
 // we do is left out, and so is a second one of the same name.

@@ -37,14 +37,9 @@ type child struct {
 }
 
 func startChild(ended context.Context, fail context.CancelCauseFunc, c *conn) (transport, error) {
-	uncount, err := c.link.pool.countProcess(c.link.key.grant)
-	if err != nil {
-		return nil, err
-	}
 	ch := &child{exited: make(chan struct{})}
 	if err := ch.start(c); err != nil {
 		ch.kill()
-		uncount()
 		return nil, err
 	}
 	p := newPipe(ended, c, ch.stdin)
@@ -60,7 +55,6 @@ func startChild(ended context.Context, fail context.CancelCauseFunc, c *conn) (t
 			patience = 0 // it has failed, so it is not cleaning up
 		}
 		ch.stop(patience)
-		uncount()
 	}
 	return p, nil
 }
@@ -179,8 +173,10 @@ const (
 func logStderr(c *conn, stderr io.Reader) {
 	var secrets []string
 	for _, value := range c.server.Env {
-		if len(value) >= shortestSecret {
-			secrets = append(secrets, value, "[redacted]")
+		for line := range strings.Lines(value) { // stderr is read by the line
+			if line = strings.TrimSpace(line); len(line) >= shortestSecret {
+				secrets = append(secrets, line, "[redacted]")
+			}
 		}
 	}
 	scrub := strings.NewReplacer(secrets...)

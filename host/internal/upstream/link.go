@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // linkKey says whom a link serves. Fields that its isolation ignores are empty.
@@ -88,8 +87,17 @@ func (p *Pool) join(r *Route) (*conn, error) {
 		if wait := time.Until(l.retryAt); l.failures > 0 && wait > 0 {
 			return nil, fmt.Errorf("%w; it can be started again in %s", l.fault, wait.Round(10*time.Millisecond))
 		}
-		l.conn = newConn(l, r)
-		p.running.Go(l.conn.run)
+		free, err := p.makeRoom(l)
+		if err != nil {
+			l.prune()
+			return nil, err
+		}
+		c := newConn(l, r)
+		l.conn = c
+		p.running.Go(func() {
+			defer free()
+			c.run()
+		})
 	}
 	l.conn.users++
 	return l.conn, nil
@@ -136,10 +144,6 @@ func (c *conn) lost(cause error) {
 		return
 	}
 	l.conn = nil
-	if refusal, ok := errors.AsType[*wire.Error](cause); ok && refusal.Code == wire.CodePastBound {
-		l.prune() // the gateway refused; the upstream is not at fault
-		return
-	}
 	c.log.Warn("upstream failed", "error", cause)
 	if time.Since(c.born) > stableAfter && c.startErr == nil {
 		l.failures = 0

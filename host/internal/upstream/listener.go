@@ -21,8 +21,9 @@ type Listener struct {
 	uris   map[string]bool // guarded by the pool's lock
 }
 
-// Bounds on one listener's resource subscriptions.
+// Bounds on resource subscriptions: of one listener, and of one connection.
 const (
+	maxWatches       = 512
 	MaxSubscriptions = 128
 	maxURISize       = 4096
 )
@@ -52,7 +53,10 @@ func (l *Listener) Subscribe(ctx context.Context, uri string) error {
 	if !fits {
 		return wire.Errorf(wire.CodePastBound, "a client can subscribe to %d resources, with URIs of up to %d bytes", MaxSubscriptions, maxURISize)
 	}
-	err := l.route.with(ctx, func(ctx context.Context, c *conn) error { return c.watch(ctx, uri) })
+	err := l.route.with(ctx, func(ctx context.Context, c *conn) error {
+		c.traffic.noteUser(l.route.Grant)
+		return c.watch(ctx, uri)
+	})
 	if err != nil && !had {
 		l.Unsubscribe(uri)
 	}
@@ -137,10 +141,16 @@ func (c *conn) watchChanges() {
 		go c.keepListening(c.ctx, filter, func(error) {})
 	}
 	uris := map[string]bool{}
+	var grants []string
 	c.audience(func(l *Listener) bool {
-		maps.Copy(uris, l.uris)
+		if maps.Copy(uris, l.uris); len(l.uris) > 0 {
+			grants = append(grants, l.route.Grant)
+		}
 		return false
 	})
+	for _, grant := range grants {
+		c.traffic.noteUser(grant)
+	}
 	for _, uri := range slices.Sorted(maps.Keys(uris)) {
 		ctx, cancel := context.WithTimeout(c.ctx, c.server.StartTimeout)
 		if err := c.watch(ctx, uri); err != nil {
@@ -156,6 +166,10 @@ func (c *conn) watch(ctx context.Context, uri string) error {
 	if c.watches[uri] != nil {
 		c.mu.Unlock()
 		return nil
+	}
+	if len(c.watches) >= maxWatches {
+		c.mu.Unlock()
+		return wire.Errorf(wire.CodePastBound, "the gateway holds %d resource subscriptions with it, which is the bound", maxWatches)
 	}
 	watchCtx, cancel := context.WithCancel(c.ctx)
 	c.watches[uri] = cancel

@@ -28,12 +28,13 @@ type Pool struct {
 	client   *http.Client
 	running  sync.WaitGroup // connections that have not finished stopping
 
-	mu        sync.Mutex // guards these, and every link
-	bounds    config.Bounds
-	servers   map[string]*server
-	links     map[linkKey]*link
-	processes map[string]int // children by the grant that they serve
-	closed    bool
+	mu          sync.Mutex // guards these, and every link
+	bounds      config.Bounds
+	servers     map[string]*server
+	links       map[linkKey]*link
+	processes   int
+	connections map[string]int // by the grant that they serve, until they have stopped
+	closed      bool
 }
 
 // server is one version of an upstream's configuration.
@@ -46,12 +47,12 @@ type server struct {
 // NewPool makes a pool with no upstreams. The version is the gateway's.
 func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Pool {
 	return &Pool{
-		log:       log,
-		builtins:  builtins,
-		identity:  wire.Encode(map[string]string{"name": "toolgate", "version": version}),
-		client:    newHTTPClient(),
-		links:     map[linkKey]*link{},
-		processes: map[string]int{},
+		log:         log,
+		builtins:    builtins,
+		identity:    wire.Encode(map[string]string{"name": "toolgate", "version": version}),
+		client:      newHTTPClient(),
+		links:       map[linkKey]*link{},
+		connections: map[string]int{},
 	}
 }
 
@@ -82,9 +83,9 @@ func sameConnection(a, b config.Upstream) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// EndGrant stops the connections that serve only that grant.
-func (p *Pool) EndGrant(grant string) {
-	p.retireWhere(errors.New("its grant ended"), func(key linkKey) bool { return key.grant == grant })
+// EndGrants stops the connections that serve only a grant which has ended.
+func (p *Pool) EndGrants(ended func(grant string) bool) {
+	p.retireWhere(errors.New("its grant ended"), func(key linkKey) bool { return key.grant != "" && ended(key.grant) })
 }
 
 // EndSession stops the connection that serves only that session.
@@ -142,28 +143,29 @@ func (p *Pool) Health() map[string]Health {
 	return health
 }
 
-// countProcess makes room for one more child. It refuses rather than stop an
-// idle one, whose sandboxes would be lost.
-func (p *Pool) countProcess(grant string) (uncount func(), err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	total := 0
-	for _, n := range p.processes {
-		total += n
+// makeRoom counts one more connection. It refuses rather than stop an idle one,
+// whose sandboxes would be lost. The caller holds the lock.
+func (p *Pool) makeRoom(l *link) (free func(), err error) {
+	grant, isChild := l.key.grant, len(l.server.Command) > 0
+	if isChild && p.processes >= p.bounds.Processes {
+		return nil, wire.Errorf(wire.CodePastBound, "%d processes are running, which is bounds.processes", p.processes)
 	}
-	if total >= p.bounds.Processes {
-		return nil, wire.Errorf(wire.CodePastBound, "%d processes are running, which is bounds.processes", total)
+	if share := (p.bounds.Processes + 1) / 2; l.key.session != "" && p.connections[grant] >= share {
+		return nil, wire.Errorf(wire.CodePastBound, "this grant has %d connections to it, half of bounds.processes; end a session", share)
 	}
-	if share := (p.bounds.Processes + 1) / 2; grant != "" && p.processes[grant] >= share {
-		return nil, wire.Errorf(wire.CodePastBound, "this grant has %d processes, half of bounds.processes; end a session", share)
+	count := func(n int) {
+		if isChild {
+			p.processes += n
+		}
+		if p.connections[grant] += n; p.connections[grant] == 0 {
+			delete(p.connections, grant)
+		}
 	}
-	p.processes[grant]++
+	count(1)
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.processes[grant]--; p.processes[grant] == 0 {
-			delete(p.processes, grant)
-		}
+		count(-1)
 	}, nil
 }
 

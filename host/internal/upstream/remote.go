@@ -195,6 +195,9 @@ func (r *remote) readRefusal(resp *http.Response, x *exchange) (wire.Reply, erro
 }
 
 func errStatus(resp *http.Response) error {
+	if resp.StatusCode == http.StatusNotFound || resp.StatusCode == http.StatusMethodNotAllowed {
+		return fmt.Errorf("it answered with HTTP %d; its url must be a Streamable HTTP endpoint, which often ends in /mcp", resp.StatusCode)
+	}
 	return fmt.Errorf("it answered with HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
 }
 

@@ -3,8 +3,8 @@ package upstream
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -52,12 +52,16 @@ const maxRounds = 32
 func (c *conn) do(ctx context.Context, r *request) (wire.Reply, error) {
 	if !c.modern {
 		c.askForLogs(ctx, r)
-		return c.exchange(ctx, r)
+		reply, err := c.exchange(ctx, r)
+		return withoutResultType(reply), err
 	}
 	reply, err := c.exchange(ctx, r)
 	for round := 0; err == nil; round++ {
-		switch kind := reply.Result.Get("resultType").Text(); {
-		case kind == "" || kind == "complete":
+		resultType, lookalike := reply.Result.Lookup("resultType")
+		switch kind := resultType.Text(); {
+		case lookalike != "":
+			return wire.Reply{}, errUnreadable(fmt.Errorf("it has a member %q", lookalike))
+		case resultType == nil || kind == "complete":
 			return reply, nil
 		case kind != "input_required" || r.client == nil:
 			return wire.Reply{}, fmt.Errorf("it answered with a result of type %q, which the gateway did not offer to take", diag.Clip(kind, 40))
@@ -69,11 +73,22 @@ func (c *conn) do(ctx context.Context, r *request) (wire.Reply, error) {
 	return wire.Reply{}, err
 }
 
+// withoutResultType keeps a legacy server from passing questions to a modern
+// client in a result, where the policy would not see them.
+func withoutResultType(reply wire.Reply) wire.Reply {
+	for name := range reply.Result.Members() {
+		if strings.EqualFold(name, "resultType") {
+			reply.Result = reply.Result.With(name, nil)
+		}
+	}
+	return reply
+}
+
 func (c *conn) retryWithInput(ctx context.Context, r *request, interim wire.Value, round int) (wire.Reply, error) {
 	var answers wire.Value
 	if requests := interim.Get("inputRequests"); requests.Kind() == wire.Object && len(requests) > len(wire.Empty) {
 		var err error
-		if answers, err = r.client.Ask(ctx, Questions{Requests: requests, Result: interim}); err != nil {
+		if answers, err = r.client.Ask(ctx, Questions{Requests: requests, Stateless: true, State: interim.Get("requestState")}); err != nil {
 			return wire.Reply{}, fmt.Errorf("it needs input from the client: %w", err)
 		}
 	} else if !sleep(ctx, time.Duration(round)*50*time.Millisecond) {
@@ -82,8 +97,8 @@ func (c *conn) retryWithInput(ctx context.Context, r *request, interim wire.Valu
 	retry := *r
 	retry.params = r.params.With("inputResponses", answers).With("requestState", interim.Get("requestState"))
 	reply, err := c.exchange(ctx, &retry)
-	if unsent, ok := errors.AsType[notSent](err); ok {
-		err = unsent.error // the first round did reach the server
+	if NotSent(err) {
+		err = wire.Failure(err).Err() // only its text and code: the first round did reach the server
 	}
 	return reply, err
 }
@@ -98,9 +113,9 @@ func (c *conn) exchange(ctx context.Context, r *request) (wire.Reply, error) {
 	m.Params = c.outgoing(x, m.ID)
 	c.traffic.begin(x)
 	reply, err := c.transport.roundTrip(ctx, m, x)
-	abandoned := err != nil && !NotSent(err) && ctx.Err() != nil
+	abandoned := err != nil && !NotSent(err)
 	c.traffic.end(x, abandoned, c.server.Timeout)
-	if abandoned && (!c.modern || c.server.URL == "") { // over modern HTTP, hanging up has said it
+	if abandoned && ctx.Err() != nil && (!c.modern || c.server.URL == "") { // over modern HTTP, hanging up has said it
 		go c.tell(&wire.Message{Method: wire.Cancelled, Params: wire.Empty.With("requestId", m.ID)})
 	}
 	if reply.Code() == mcp.HEADER_MISMATCH {
@@ -180,7 +195,7 @@ func (c *conn) askForLogs(ctx context.Context, r *request) {
 	if enough {
 		return
 	}
-	if _, err := c.exchange(ctx, &request{method: wire.SetLogLevel, params: wire.Empty.With("level", wire.Quote(level))}); err == nil {
+	if _, err := c.exchange(ctx, &request{method: wire.SetLogLevel, grant: r.grant, params: wire.Empty.With("level", wire.Quote(level))}); err == nil {
 		c.mu.Lock()
 		c.severity = wire.Severity(level)
 		c.mu.Unlock()

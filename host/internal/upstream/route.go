@@ -43,7 +43,10 @@ type Profile struct {
 // Questions is what a server wants to know before it can finish a request.
 type Questions struct {
 	Requests wire.Value // {method, params} objects by key
-	Result   wire.Value // the modern result that carried them, if there was one
+	// Stateless is set if the server keeps nothing while it waits, and so would take
+	// the answers, with its State, as a new request.
+	Stateless bool
+	State     wire.Value
 }
 
 // Info is what an upstream says about itself.

@@ -29,10 +29,21 @@ func (t *traffic) begin(x *exchange) {
 	}
 	t.sequence++
 	x.sequence, t.exchanges[x.id] = t.sequence, x
+	t.addUser(x.grant)
+}
+
+// noteUser is for a grant on whose behalf the gateway makes a request of its own.
+func (t *traffic) noteUser(grant string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.addUser(grant)
+}
+
+func (t *traffic) addUser(grant string) {
 	if t.firstUser == "" {
-		t.firstUser = x.grant
+		t.firstUser = grant
 	}
-	t.mixed = t.mixed || x.grant != "" && x.grant != t.firstUser
+	t.mixed = t.mixed || grant != "" && grant != t.firstUser
 }
 
 func (t *traffic) end(x *exchange, abandoned bool, timeout time.Duration) {

@@ -1,0 +1,39 @@
+// Package disk writes files that must be whole, even after a power cut.
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// Replace leaves the old content or the new, never a part. Its draft has a fixed
+// name, so that crashes leave no more than one behind: one writer at a time.
+func Replace(path string, data []byte, mode fs.FileMode) error {
+	draft := path + ".next"
+	_ = syscall.Unlink(draft) // if it stays, the next line says so
+	next, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(next.Name())
+	_, err = next.Write(data)
+	if err := errors.Join(err, next.Chmod(mode), next.Sync(), next.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(next.Name(), path); err != nil {
+		return err
+	}
+	return SyncFolder(filepath.Dir(path))
+}
+
+// SyncFolder makes the creation, renaming or removal of a folder's files last.
+func SyncFolder(path string) error {
+	folder, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
