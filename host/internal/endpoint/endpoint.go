@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"mime"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -130,7 +131,8 @@ func (r *request) checkOrigin() error {
 	}
 	origin := strings.ToLower(origins[0])
 	host := strings.ToLower(r.http.Host)
-	own := origin == "https://"+host || r.http.TLS == nil && origin == "http://"+host
+	// With a port in Host, the plain origin can only be this gateway behind a proxy.
+	own := origin == "https://"+host || origin == "http://"+host && (r.http.TLS == nil || (&url.URL{Host: host}).Port() != "")
 	if len(origins) > 1 || !own && !slices.Contains(r.set.Config.Origins, origin) {
 		return reject(http.StatusForbidden, wire.CodeRefused, "this Origin is not allowed; the operator lists browser origins under origins")
 	}
