@@ -21,9 +21,8 @@ import (
 // the gate sees one call with one outcome, whatever the upstream's era.
 type errand struct {
 	method    string
-	profile   upstream.Profile
 	rules     *rules.Rules
-	out       atomic.Pointer[stream] // of the HTTP request that now attends it
+	leg       atomic.Pointer[leg]
 	cancel    context.CancelCauseFunc
 	questions chan *question
 	done      chan struct{}
@@ -32,6 +31,17 @@ type errand struct {
 
 	pending *question   // while parked
 	expiry  *time.Timer // likewise
+}
+
+// leg is the HTTP request that now attends an errand. Each has its own _meta.
+type leg struct {
+	out           *stream
+	profile       upstream.Profile
+	progressToken wire.Value
+}
+
+func (r *request) asLeg(profile upstream.Profile) *leg {
+	return &leg{r.out, profile, r.message.Params.Get("_meta").Get("progressToken")}
 }
 
 type question struct {
@@ -56,8 +66,8 @@ func (r *request) relayErrand(profile upstream.Profile, params wire.Value) (wire
 
 func (r *request) runErrand(profile upstream.Profile, work func(context.Context, upstream.Client) (wire.Reply, error)) (wire.Reply, error) {
 	ctx, cancel := context.WithCancelCause(r.tenant.ctx)
-	e := &errand{method: r.message.Method, profile: profile, rules: r.rules, cancel: cancel, questions: make(chan *question), done: make(chan struct{})}
-	e.out.Store(r.out)
+	e := &errand{method: r.message.Method, rules: r.rules, cancel: cancel, questions: make(chan *question), done: make(chan struct{})}
+	e.leg.Store(r.asLeg(profile))
 	set := r.set
 	set.Hold()
 	r.errands.Go(func() {
@@ -146,7 +156,7 @@ func (r *request) resume(profile upstream.Profile) (wire.Reply, error) {
 		e.cancel(wire.Errorf(wire.CodeCancelled, "the retry that answered its questions was refused"))
 		return reply, nil
 	}
-	e.out.Store(r.out)
+	e.leg.Store(r.asLeg(profile))
 	e.pending.answers <- params.Get("inputResponses")
 	return r.attend(e)
 }
@@ -165,23 +175,27 @@ func (r *request) judgeRetry() (_ wire.Reply, refused bool) {
 	return r.Gate.Resume(r.http.Context(), call)
 }
 
-func (e *errand) Profile() upstream.Profile { return e.profile }
+func (e *errand) Profile() upstream.Profile { return e.leg.Load().profile }
 
-func (e *errand) LogLevel() string { return e.profile.LogLevel }
+func (e *errand) LogLevel() string { return e.Profile().LogLevel }
 
 func (e *errand) Notify(method string, params wire.Value) {
-	unasked := method == wire.LogMessage && e.profile.LogLevel == ""
-	if !unasked && e.rules.Opens(method) && wanted(method, params, e.profile.LogLevel) {
-		e.out.Load().send(&wire.Message{Method: method, Params: params})
+	l := e.leg.Load()
+	if method == wire.Progress {
+		params = params.With("progressToken", l.progressToken)
+	}
+	unasked := method == wire.LogMessage && l.profile.LogLevel == "" || method == wire.Progress && l.progressToken.Missing()
+	if !unasked && e.rules.Opens(method) && wanted(method, params, l.profile.LogLevel) {
+		l.out.send(&wire.Message{Method: method, Params: params})
 	}
 }
 
 func (e *errand) Answers(method string) bool {
-	return wire.TakesInput(e.method) && wire.QuestionCapabilities[method] != "" && declares(e.profile.Capabilities, method)
+	return wire.TakesInput(e.method) && wire.QuestionCapabilities[method] != "" && declares(e.Profile().Capabilities, method)
 }
 
 func (e *errand) Ask(ctx context.Context, questions upstream.Questions) (wire.Value, error) {
-	if err := checkQuestions(questions.Requests, e.profile.Capabilities, e.rules); err != nil {
+	if err := checkQuestions(questions.Requests, e.Profile().Capabilities, e.rules); err != nil {
 		return nil, err
 	}
 	q := &question{questions, make(chan wire.Value, 1)}
@@ -195,6 +209,8 @@ func (e *errand) Ask(ctx context.Context, questions upstream.Questions) (wire.Va
 	select {
 	case answers := <-q.answers:
 		return answers, nil
+	case <-e.done:
+		return nil, errCancelled
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}

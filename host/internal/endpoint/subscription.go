@@ -60,11 +60,11 @@ func (r *request) grantFilter(filter wire.Value, listener *upstream.Listener) (g
 			granted, methods[change.Method] = granted.With(change.Filter, wire.Yes), true
 		}
 	}
-	if uris := filter.Get("resourceSubscriptions"); uris != nil && offered.Get("resources").Get("subscribe").True() {
+	if uris := filter.Get("resourceSubscriptions"); uris.Kind() == wire.List && offered.Get("resources").Get("subscribe").True() {
 		tried := 0
 		granted = granted.With("resourceSubscriptions", uris.Filter(func(uri wire.Value) bool {
 			tried++
-			return tried <= upstream.MaxSubscriptions && listener.Subscribe(r.http.Context(), uri.Text()) == nil
+			return tried <= upstream.MaxSubscriptions && uri.Text() != "" && listener.Subscribe(r.http.Context(), uri.Text()) == nil
 		}))
 		methods[wire.ResourceUpdated] = true
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -97,6 +99,16 @@ func (l *link) wants(uri string) bool {
 	return false
 }
 
+// covers reports whether an update is to a subscribed resource, or to a part of one.
+func (l *Listener) covers(uri string) bool {
+	for subscribed := range l.uris {
+		if rest, ok := strings.CutPrefix(uri, subscribed); ok && (rest == "" || strings.HasSuffix(subscribed, "/") || strings.ContainsAny(rest[:1], "/#?")) {
+			return true
+		}
+	}
+	return false
+}
+
 // audience is the clients of the listeners that match.
 func (c *conn) audience(match func(*Listener) bool) (clients []Client) {
 	c.link.pool.mu.Lock()
@@ -111,7 +123,7 @@ func (c *conn) audience(match func(*Listener) bool) (clients []Client) {
 
 func (c *conn) broadcast(method string, params wire.Value) {
 	uri := params.Get("uri").Text()
-	for _, client := range c.audience(func(l *Listener) bool { return method != wire.ResourceUpdated || l.uris[uri] }) {
+	for _, client := range c.audience(func(l *Listener) bool { return method != wire.ResourceUpdated || l.covers(uri) }) {
 		client.Notify(method, params)
 	}
 }
@@ -125,9 +137,25 @@ func (c *conn) listeningAnswerer(method string) Client {
 	return nil
 }
 
+// watchPatience is how long a new connection waits for its subscriptions to be accepted.
+const watchPatience = time.Second
+
 // watchChanges asks a new connection for its list changes, and for the resources
 // that listeners subscribed to before it started.
 func (c *conn) watchChanges() {
+	ctx, settled := context.WithTimeout(c.ctx, watchPatience)
+	defer settled()
+	go func() {
+		defer settled()
+		var all sync.WaitGroup
+		all.Go(func() { c.watchLists(ctx) })
+		all.Go(c.renewWatches)
+		all.Wait()
+	}()
+	<-ctx.Done()
+}
+
+func (c *conn) watchLists(ctx context.Context) {
 	if r, ok := c.transport.(*remote); ok && !c.modern {
 		go r.listen()
 	}
@@ -138,8 +166,11 @@ func (c *conn) watchChanges() {
 		}
 	}
 	if c.modern && len(filter) > len(wire.Empty) {
-		go c.keepListening(c.ctx, filter, func(error) {})
+		_ = c.startListening(ctx, c.ctx, filter) // without it, listings still age
 	}
+}
+
+func (c *conn) renewWatches() {
 	uris := map[string]bool{}
 	var grants []string
 	c.audience(func(l *Listener) bool {
@@ -162,6 +193,11 @@ func (c *conn) watchChanges() {
 
 // watch subscribes the connection to a resource, once for all its listeners.
 func (c *conn) watch(ctx context.Context, uri string) error {
+	done, err := c.traffic.takeTurn(ctx, uri)
+	if err != nil {
+		return err
+	}
+	defer done()
 	c.mu.Lock()
 	if c.watches[uri] != nil {
 		c.mu.Unlock()
@@ -178,8 +214,7 @@ func (c *conn) watch(ctx context.Context, uri string) error {
 	if c.modern {
 		subscribe = c.subscribeModern
 	}
-	err := subscribe(ctx, watchCtx, uri)
-	if err != nil {
+	if err = subscribe(ctx, watchCtx, uri); err != nil {
 		c.unwatch(uri)
 	}
 	return err
@@ -201,11 +236,16 @@ func (c *conn) subscribeLegacy(ctx, until context.Context, uri string) error {
 		return err
 	}
 	context.AfterFunc(until, func() {
+		ctx, cancel := context.WithTimeout(c.ctx, c.server.StartTimeout)
+		defer cancel()
+		done, err := c.traffic.takeTurn(ctx, uri)
+		if err != nil {
+			return
+		}
+		defer done()
 		c.mu.Lock()
 		again := c.watches[uri] != nil
 		c.mu.Unlock()
-		ctx, cancel := context.WithTimeout(c.ctx, c.server.StartTimeout)
-		defer cancel()
 		if !again {
 			_, _ = c.exchange(ctx, &request{method: wire.Unsubscribe, params: params}) // stray updates are filtered anyway
 		}
@@ -214,8 +254,13 @@ func (c *conn) subscribeLegacy(ctx, until context.Context, uri string) error {
 }
 
 func (c *conn) subscribeModern(ctx, until context.Context, uri string) error {
+	return c.startListening(ctx, until, wire.Encode(map[string][]string{"resourceSubscriptions": {uri}}))
+}
+
+// startListening returns once the server has accepted the filter, or refused it.
+func (c *conn) startListening(ctx, until context.Context, filter wire.Value) error {
 	outcome := make(chan error, 1)
-	go c.keepListening(until, wire.Encode(map[string][]string{"resourceSubscriptions": {uri}}), func(err error) {
+	go c.keepListening(until, filter, func(err error) {
 		select {
 		case outcome <- err:
 		default:

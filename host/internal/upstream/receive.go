@@ -69,7 +69,12 @@ func (c *conn) receiveQuestion(t transport, m *wire.Message, on *exchange) {
 		defer cancel()
 		defer done()
 		answer := &wire.Message{ID: m.ID, Reply: c.answer(ctx, m, on)}
-		if err := t.send(ctx, answer); err != nil {
+		if errors.Is(ctx.Err(), context.Canceled) { // withdrawn
+			return
+		}
+		sending, stop := context.WithTimeout(c.ctx, c.server.StartTimeout) // a question that timed out is answered too
+		defer stop()
+		if err := t.send(sending, answer); err != nil {
 			c.log.Debug("answer not delivered", "error", err)
 		}
 	}()
@@ -91,7 +96,7 @@ func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange) wire.R
 		return wire.Failure(wire.Errorf(mcp.METHOD_NOT_FOUND,
 			"toolgate has no client to put this to: the policy must open the method, and the client declare it and be the only grant with calls in flight"))
 	}
-	requests := wire.Empty.With(questionKey, wire.Empty.With("method", wire.Quote(m.Method)).With("params", m.Params))
+	requests := wire.Empty.With(questionKey, wire.Empty.With("method", wire.Quote(m.Method)).With("params", withoutAnyCase(m.Params, "task")))
 	for range maxRounds {
 		answers, err := client.Ask(ctx, Questions{Requests: requests})
 		if err != nil {

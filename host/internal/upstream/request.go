@@ -76,12 +76,18 @@ func (c *conn) do(ctx context.Context, r *request) (wire.Reply, error) {
 // withoutResultType keeps a legacy server from passing questions to a modern
 // client in a result, where the policy would not see them.
 func withoutResultType(reply wire.Reply) wire.Reply {
-	for name := range reply.Result.Members() {
-		if strings.EqualFold(name, "resultType") {
-			reply.Result = reply.Result.With(name, nil)
+	reply.Result = withoutAnyCase(reply.Result, "resultType")
+	return reply
+}
+
+// withoutAnyCase removes a member under every spelling that a Go peer would match.
+func withoutAnyCase(object wire.Value, member string) wire.Value {
+	for name := range object.Members() {
+		if strings.EqualFold(name, member) {
+			object = object.With(name, nil)
 		}
 	}
-	return reply
+	return object
 }
 
 func (c *conn) retryWithInput(ctx context.Context, r *request, interim wire.Value, round int) (wire.Reply, error) {
@@ -136,10 +142,7 @@ func (c *conn) tell(m *wire.Message) {
 // outgoing is the request's params with the _meta of the server's era. Tasks are
 // not advertised, and would let a result bypass the gate, so they are not asked for.
 func (c *conn) outgoing(x *exchange, id wire.Value) wire.Value {
-	params, meta := x.params, x.params.Get("_meta")
-	if params.Get("task") != nil {
-		params = params.With("task", nil)
-	}
+	params, meta := withoutAnyCase(x.params, "task"), x.params.Get("_meta")
 	if meta == nil && !c.modern {
 		return params
 	}

@@ -16,6 +16,7 @@ type traffic struct {
 	firstUser string
 	mixed     bool                          // more than one grant has used the connection
 	questions map[string]context.CancelFunc // the server's open questions, by its id
+	turns     map[string]chan struct{}      // by URI; closed when the change of subscription under way ends
 }
 
 // maxQuestions bounds the open questions of one connection.
@@ -132,6 +133,32 @@ func (t *traffic) openQuestion(id string, x *exchange, withdraw context.CancelFu
 		delete(t.questions, id)
 		x.asking--
 	}
+}
+
+// takeTurn keeps changes to one resource's subscription from overtaking each other.
+func (t *traffic) takeTurn(ctx context.Context, uri string) (done func(), err error) {
+	t.mu.Lock()
+	for t.turns[uri] != nil {
+		other := t.turns[uri]
+		t.mu.Unlock()
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		t.mu.Lock()
+	}
+	defer t.mu.Unlock()
+	if t.turns == nil {
+		t.turns = map[string]chan struct{}{}
+	}
+	t.turns[uri] = make(chan struct{})
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		close(t.turns[uri])
+		delete(t.turns, uri)
+	}, nil
 }
 
 func (t *traffic) withdrawQuestion(id string) {
