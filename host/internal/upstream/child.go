@@ -127,11 +127,10 @@ func (ch *child) exitsWithin(patience time.Duration) bool {
 // stop closes stdin first, because some servers only clean up then.
 func (ch *child) stop(patience time.Duration) {
 	ch.stdin.Close()
-	if !ch.exitsWithin(patience) {
-		ch.signal(syscall.SIGTERM)
-		if ch.exitsWithin(termPatience) {
-			ch.awaitOutputEnd(termPatience)
-		}
+	ch.exitsWithin(patience)
+	ch.signal(syscall.SIGTERM) // even if it has exited: what it started may not have
+	if ch.exitsWithin(termPatience) {
+		ch.awaitOutputEnd(termPatience)
 	}
 	ch.signal(syscall.SIGKILL)
 	_ = ch.server.Process.Kill() // in case it has left the group
