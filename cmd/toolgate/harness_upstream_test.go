@@ -27,12 +27,13 @@ type upstream struct{ dir string }
 
 // script is the arguments that steer one call.
 type script struct {
-	Hold   bool              // answer only after release
-	Exit   bool              // crash instead of answering; stdio only
-	Send   []json.RawMessage // messages to send first
-	Size   int               // answer with this many bytes of text
-	Getenv string            // answer with this environment variable
-	Result json.RawMessage   // answer with this result
+	Hold     bool              // answer only after release
+	Exit     bool              // crash instead of answering; stdio only
+	Send     []json.RawMessage // messages to send first
+	Progress int               // report this progress last
+	Size     int               // answer with this many bytes of text
+	Getenv   string            // answer with this environment variable
+	Result   json.RawMessage   // answer with this result
 }
 
 // received is a message as the upstream got it.
@@ -173,7 +174,10 @@ func (u upstream) result(m message, send func(string)) string {
 }
 
 func (u upstream) perform(params json.RawMessage, send func(string)) string {
-	var call struct{ Arguments json.RawMessage }
+	var call struct {
+		Arguments json.RawMessage
+		Meta      struct{ ProgressToken json.RawMessage } `json:"_meta"`
+	}
 	var s script
 	_ = json.Unmarshal(params, &call)
 	_ = json.Unmarshal(call.Arguments, &s) // other arguments are only echoed
@@ -183,6 +187,9 @@ func (u upstream) perform(params json.RawMessage, send func(string)) string {
 	for ; s.Hold; time.Sleep(5 * time.Millisecond) {
 		_, err := os.Stat(filepath.Join(u.dir, "released"))
 		s.Hold = err != nil
+	}
+	if s.Progress > 0 {
+		send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":%d}}`, call.Meta.ProgressToken, s.Progress))
 	}
 	text := string(call.Arguments)
 	switch {
