@@ -46,7 +46,7 @@ func TestBridgeRetryAfterRestart(t *testing.T) {
 	eachServerEra(t, "2", func(_ *testing.T, g *gateway, c eraClient, stateless bool) {
 		call := eraSteps("first", "roots/list")
 		retry := call + c.begin("tools/call", call).question("roots/list", "first")
-		g.kill()
+		g.stop() // a call that waits for its client must not hold up the drain
 		g.start()
 		c = newEraClient(g, "alice", eraModern)
 		if !stateless {

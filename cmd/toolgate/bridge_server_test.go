@@ -186,6 +186,11 @@ func (s *eraServer) perform(ctx context.Context, c *eraCall) string {
 			s.announce()
 		case "hold":
 			<-ctx.Done()
+		case "defer": // leaves a question to be asked after this call has ended
+			s.settings.Store("deferred", tag)
+		case "deferred":
+			from, _ := s.settings.Load("deferred")
+			text += s.ask(ctx, c, fmt.Sprintf(`"method":"elicitation/create","params":{"message":%q}`, from))
 		case "exit":
 			os.Exit(3)
 		default: // the method of a question

@@ -67,3 +67,13 @@ func TestIsolationOfReplies(t *testing.T) {
 		}
 	})
 }
+
+func TestIsolationOfALateQuestion(t *testing.T) {
+	t.Parallel()
+	g := pairing{server: legacyRevision, transport: "stdio"}.serve(t, setup{upstream: `isolation = "shared"`})
+	alice := newEraClient(g, "alice", legacyRevision)
+	alice.converse("alice", "roots/list defer", "roots/list").rest().allowed(`{"from":"alice"}`)
+	for _, revision := range []string{legacyRevision, eraModern} {
+		newEraClient(g, "bob", revision).do("bob", "deferred").expect("", "only grant")
+	}
+}

@@ -94,7 +94,7 @@ func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange) wire.R
 	}
 	if client == nil || !client.Answers(m.Method) {
 		return wire.Failure(wire.Errorf(mcp.METHOD_NOT_FOUND,
-			"toolgate has no client to put this to: the policy must open the method, and the client declare it and be the only grant with calls in flight"))
+			"toolgate has no client to put this to: the policy must open the method, and the client declare it and be the only grant that has used this process or session"))
 	}
 	requests := wire.Empty.With(questionKey, wire.Empty.With("method", wire.Quote(m.Method)).With("params", withoutAnyCase(m.Params, "task")))
 	for range maxRounds {

@@ -119,8 +119,8 @@ func (c *conn) exchange(ctx context.Context, r *request) (wire.Reply, error) {
 	m.Params = c.outgoing(x, m.ID)
 	c.traffic.begin(x)
 	reply, err := c.transport.roundTrip(ctx, m, x)
+	c.traffic.end(x)
 	abandoned := err != nil && !NotSent(err)
-	c.traffic.end(x, abandoned, c.server.Timeout)
 	if abandoned && ctx.Err() != nil && (!c.modern || c.server.URL == "") { // over modern HTTP, hanging up has said it
 		go c.tell(&wire.Message{Method: wire.Cancelled, Params: wire.Empty.With("requestId", m.ID)})
 	}

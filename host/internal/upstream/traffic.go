@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"sync"
-	"time"
 )
 
 // traffic is what is in flight on a connection. It decides whose a message is
@@ -12,7 +11,6 @@ type traffic struct {
 	mu        sync.Mutex
 	exchanges map[string]*exchange
 	sequence  uint64
-	abandoned map[string]time.Time // by grant: until when a call that it gave up may still be running
 	firstUser string
 	mixed     bool                          // more than one grant has used the connection
 	questions map[string]context.CancelFunc // the server's open questions, by its id
@@ -26,7 +24,7 @@ func (t *traffic) begin(x *exchange) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.exchanges == nil {
-		t.exchanges, t.abandoned = map[string]*exchange{}, map[string]time.Time{}
+		t.exchanges = map[string]*exchange{}
 	}
 	t.sequence++
 	x.sequence, t.exchanges[x.id] = t.sequence, x
@@ -47,13 +45,10 @@ func (t *traffic) addUser(grant string) {
 	t.mixed = t.mixed || grant != "" && grant != t.firstUser
 }
 
-func (t *traffic) end(x *exchange, abandoned bool, timeout time.Duration) {
+func (t *traffic) end(x *exchange) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.exchanges, x.id)
-	if abandoned && x.grant != "" {
-		t.abandoned[x.grant] = time.Now().Add(timeout)
-	}
 }
 
 func (t *traffic) byID(id string) *exchange {
@@ -74,28 +69,16 @@ func (t *traffic) logReader() (x *exchange, attributable bool) {
 	return t.newest(func(Client) bool { return true }, func(x *exchange) bool { return x.client.LogLevel() != "" }), true
 }
 
-// answerer is the call that should get a question which names none, provided
-// that all calls that may be running belong to one grant.
+// answerer is the call that should get a question which names none. Like a log
+// line, a question can outlive its call, so nobody gets it once two grants have
+// been served.
 func (t *traffic) answerer(method string) *exchange {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	chosen := t.newest(func(c Client) bool { return c.Answers(method) }, func(x *exchange) bool { return x.asking == 0 })
-	if chosen == nil {
+	if t.mixed {
 		return nil
 	}
-	for _, x := range t.exchanges {
-		if x.grant != "" && x.grant != chosen.grant {
-			return nil
-		}
-	}
-	for grant, until := range t.abandoned {
-		if time.Now().After(until) {
-			delete(t.abandoned, grant)
-		} else if grant != chosen.grant {
-			return nil
-		}
-	}
-	return chosen
+	return t.newest(func(c Client) bool { return c.Answers(method) }, func(x *exchange) bool { return x.asking == 0 })
 }
 
 func (t *traffic) newest(eligible func(Client) bool, preferred func(*exchange) bool) *exchange {
