@@ -32,7 +32,7 @@ JSON is an object of arguments, or - to read one from stdin. The token comes fro
 --token-file or --grant, else from TOOLGATE_TOKEN, else from the first declared grant.
 The exit status is 1 if the call is denied or fails.`,
 		Example: `  toolgate call sandbox_install '{"session": "demo", "packages": ["numpy"]}'`,
-		Args:    cobra.RangeArgs(1, 2),
+		Args:    checkCallArguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			arguments, err := a.callArguments(args[1:])
 			if err != nil {
@@ -49,6 +49,17 @@ The exit status is 1 if the call is denied or fails.`,
 	}
 	flags.register(cmd)
 	return cmd
+}
+
+func checkCallArguments(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return usagef("call needs a tool's name, then its arguments as JSON if it takes any:\n%s\n%s", strings.TrimSpace(cmd.Example),
+			"To list a grant's tools: toolgate connect GRANT --client curl | sh")
+	case len(args) > 2:
+		return usagef("call takes a tool's name and one JSON object; put the object in single quotes:\n%s", strings.TrimSpace(cmd.Example))
+	}
+	return nil
 }
 
 // callArguments stay raw JSON, so that large numbers survive.

@@ -100,8 +100,12 @@ func plainestError(err error) error {
 }
 
 func (t *gatewayTarget) httpClient() *http.Client {
+	return &http.Client{Transport: &explainingTransport{target: t, Transport: t.transport()}}
+}
+
+func (t *gatewayTarget) transport() *http.Transport {
 	dialer := &net.Dialer{Timeout: gatewayDialTimeout}
-	return &http.Client{Transport: &explainingTransport{target: t, Transport: &http.Transport{
+	return &http.Transport{
 		Proxy: http.ProxyFromEnvironment,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			return dialer.DialContext(ctx, network, cmp.Or(t.address, address))
@@ -109,7 +113,9 @@ func (t *gatewayTarget) httpClient() *http.Client {
 		TLSClientConfig:     &tls.Config{RootCAs: t.roots, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout: gatewayDialTimeout,
 		ForceAttemptHTTP2:   true,
-	}}}
+		// Pings find a connection that died while a laptop slept.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
+	}
 }
 
 // explainingTransport turns each HTTP failure into a connectionError. A redirect

@@ -23,10 +23,14 @@ type connectionFlags struct{ url, caFile, tokenFile, grant string }
 
 func (f *connectionFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.url, "url", "", "the gateway's `URL`, in place of the configuration's")
-	cmd.Flags().StringVar(&f.caFile, "ca-file", "", "also trust the certificates in this PEM `FILE`")
-	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "read the token from this `FILE`")
+	f.registerFiles(cmd)
 	cmd.Flags().StringVar(&f.grant, "grant", "", "use the token of the declared grant `NAME`")
 	cmd.MarkFlagsMutuallyExclusive("token-file", "grant")
+}
+
+func (f *connectionFlags) registerFiles(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.caFile, "ca-file", "", "also trust the certificates in this PEM `FILE`")
+	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "read the token from this `FILE`")
 }
 
 // gatewayTarget is what a client needs to reach a gateway.

@@ -7,6 +7,8 @@ func (a *app) commands() []*cobra.Command {
 		a.serveCommand(),
 		a.checkCommand(),
 		a.callCommand(),
+		a.connectCommand(),
+		a.relayCommand(),
 		a.versionCommand(),
 		a.auditCommand(),
 		a.grantCommand(),
