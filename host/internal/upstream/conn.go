@@ -88,9 +88,9 @@ func (c *conn) run() {
 		return
 	}
 	defer c.transport.close()
+	c.watchChanges() // before the first call, which may cause a change
 	close(c.started)
 	c.log.Info("upstream started", "protocol", c.version)
-	go c.watchChanges()
 	idle := time.NewTimer(c.server.IdleTimeout)
 	defer idle.Stop()
 	for {

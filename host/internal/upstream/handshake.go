@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,19 +37,21 @@ func (r *Route) offer() wire.Value {
 func (c *conn) start() (context.Context, error) {
 	pool, s := c.link.pool, c.server
 	pool.mu.Lock()
-	probe := s.Protocol == "" && !s.legacy
+	revision := cmp.Or(s.Protocol, s.found)
 	pool.mu.Unlock()
-	ended, err := c.tryStart(probe)
+	ended, err := c.tryStart(revision)
 	if errors.Is(err, errProbeFatal) {
-		ended, err = c.tryStart(false)
+		ended, err = c.tryStart(mcp.LATEST_LEGACY_PROTOCOL_VERSION)
+	} else if errors.Is(err, errBothAnswered) {
+		ended, err = c.tryStart(mcp.LATEST_PROTOCOL_VERSION)
 	}
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
-	s.legacy = err == nil && !c.modern
+	s.found = ""
 	if err != nil {
 		return nil, fmt.Errorf("it did not start: %w", err)
 	}
-	s.fault = nil
+	s.fault, s.found = nil, c.version
 	return ended, nil
 }
 
@@ -56,7 +59,13 @@ func (c *conn) start() (context.Context, error) {
 // servers do on any method that they do not know.
 var errProbeFatal = errors.New("no answer to server/discover")
 
-func (c *conn) tryStart(probe bool) (context.Context, error) {
+// errBothAnswered marks a server of both eras that was slow to start. It has seen
+// both handshakes, and would hold us to the later one.
+var errBothAnswered = errors.New("it answered both handshakes")
+
+// tryStart probes for the era if it is given no revision.
+func (c *conn) tryStart(revision string) (context.Context, error) {
+	probe := revision == ""
 	ended, fail := context.WithCancelCause(c.ctx)
 	var err error
 	if c.transport, err = c.openTransport(ended, fail); err != nil {
@@ -70,7 +79,7 @@ func (c *conn) tryStart(probe bool) (context.Context, error) {
 	switch {
 	case probe:
 		hello = c.findEra(ctx)
-	case mcp.IsModernProtocol(c.server.Protocol):
+	case mcp.IsModernProtocol(revision):
 		hello = c.discover(ctx)
 	default:
 		hello = c.initialize(ctx)
@@ -126,10 +135,13 @@ func (c *conn) findEra(ctx context.Context) greeting {
 	if legacy.err == nil {
 		cancel()
 	}
-	if hello := <-probed; legacy.err != nil && hello.err == nil {
+	switch hello := <-probed; {
+	case hello.err != nil:
+		return legacy
+	case legacy.err != nil:
 		return hello
 	}
-	return legacy
+	return greeting{err: errBothAnswered}
 }
 
 func (c *conn) discover(ctx context.Context) greeting {

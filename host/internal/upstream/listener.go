@@ -157,7 +157,9 @@ func (c *conn) watchChanges() {
 
 func (c *conn) watchLists(ctx context.Context) {
 	if r, ok := c.transport.(*remote); ok && !c.modern {
-		go r.listen()
+		opened, tried := context.WithCancel(ctx)
+		go r.listen(tried)
+		<-opened.Done()
 	}
 	filter := wire.Empty
 	for _, change := range wire.ListChanges {

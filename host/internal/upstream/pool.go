@@ -40,8 +40,8 @@ type Pool struct {
 // server is one version of an upstream's configuration.
 type server struct {
 	*config.Upstream
-	legacy bool  // it has been seen to speak only the legacy era, so needs no probe
-	fault  error // why it last failed to start or stay up; nil once it has started again
+	found string // the revision that it last spoke, which spares the next process the probe
+	fault error  // why it last failed to start or stay up; nil once it has started again
 }
 
 // NewPool makes a pool with no upstreams. The version is the gateway's.

@@ -97,11 +97,13 @@ func (r *remote) openStream(ctx context.Context, mark bookmark) (body io.ReadClo
 }
 
 // listen keeps open the stream on which a legacy server speaks outside of calls.
-func (r *remote) listen() {
+// It calls tried after each attempt to open it.
+func (r *remote) listen(tried func()) {
 	var mark bookmark
 	for wait := firstBackoff; ; wait = min(2*wait, maxBackoff) {
 		began := time.Now()
 		body, again := r.openStream(r.ended, mark)
+		tried()
 		if body != nil {
 			_, _ = r.readEvents(body, nil, &mark) // however it ends, it is opened again
 			body.Close()
