@@ -21,7 +21,6 @@ import (
 // the gate sees one call with one outcome, whatever the upstream's era.
 type errand struct {
 	method    string
-	rules     *rules.Rules
 	leg       atomic.Pointer[leg]
 	cancel    context.CancelCauseFunc
 	questions chan *question
@@ -33,15 +32,17 @@ type errand struct {
 	expiry  *time.Timer // likewise
 }
 
-// leg is the HTTP request that now attends an errand. Each has its own _meta.
+// leg is the HTTP request that now attends an errand. Each has its own _meta,
+// and the policy of its time.
 type leg struct {
 	out           *stream
+	rules         *rules.Rules
 	profile       upstream.Profile
 	progressToken wire.Value
 }
 
 func (r *request) asLeg(profile upstream.Profile) *leg {
-	return &leg{r.out, profile, r.message.Params.Get("_meta").Get("progressToken")}
+	return &leg{r.out, r.rules, profile, r.message.Params.Get("_meta").Get("progressToken")}
 }
 
 type question struct {
@@ -66,7 +67,7 @@ func (r *request) relayErrand(profile upstream.Profile, params wire.Value) (wire
 
 func (r *request) runErrand(profile upstream.Profile, work func(context.Context, upstream.Client) (wire.Reply, error)) (wire.Reply, error) {
 	ctx, cancel := context.WithCancelCause(r.tenant.ctx)
-	e := &errand{method: r.message.Method, rules: r.rules, cancel: cancel, questions: make(chan *question), done: make(chan struct{})}
+	e := &errand{method: r.message.Method, cancel: cancel, questions: make(chan *question), done: make(chan struct{})}
 	e.leg.Store(r.asLeg(profile))
 	set := r.set
 	set.Hold()
@@ -152,7 +153,7 @@ func (r *request) resume(profile upstream.Profile) (wire.Reply, error) {
 		return r.relayErrand(profile, params.With("requestState", state.Get("upstream").OrAbsent()))
 	}
 	r.hasSlot = true
-	if reply, refused := r.judgeRetry(); refused {
+	if reply, refused := r.judgeRetry(e); refused {
 		e.cancel(wire.Errorf(wire.CodeCancelled, "the retry that answered its questions was refused"))
 		return reply, nil
 	}
@@ -161,7 +162,10 @@ func (r *request) resume(profile upstream.Profile) (wire.Reply, error) {
 	return r.attend(e)
 }
 
-func (r *request) judgeRetry() (_ wire.Reply, refused bool) {
+func (r *request) judgeRetry(e *errand) (_ wire.Reply, refused bool) {
+	if err := checkQuestions(e.pending.Requests, e.Profile().Capabilities, r.rules); err != nil {
+		return wire.Failure(err), true // the policy has closed what was asked
+	}
 	if method := r.message.Method; method != wire.CallTool {
 		return wire.Failure(errClosed(method)), !r.rules.Opens(method)
 	}
@@ -185,7 +189,7 @@ func (e *errand) Notify(method string, params wire.Value) {
 		params = params.With("progressToken", l.progressToken)
 	}
 	unasked := method == wire.LogMessage && l.profile.LogLevel == "" || method == wire.Progress && l.progressToken.Missing()
-	if !unasked && e.rules.Opens(method) && wanted(method, params, l.profile.LogLevel) {
+	if !unasked && l.rules.Opens(method) && wanted(method, params, l.profile.LogLevel) {
 		l.out.send(&wire.Message{Method: method, Params: params})
 	}
 }
@@ -195,7 +199,8 @@ func (e *errand) Answers(method string) bool {
 }
 
 func (e *errand) Ask(ctx context.Context, questions upstream.Questions) (wire.Value, error) {
-	if err := checkQuestions(questions.Requests, e.Profile().Capabilities, e.rules); err != nil {
+	l := e.leg.Load()
+	if err := checkQuestions(questions.Requests, l.profile.Capabilities, l.rules); err != nil {
 		return nil, err
 	}
 	q := &question{questions, make(chan wire.Value, 1)}
