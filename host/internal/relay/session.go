@@ -101,12 +101,15 @@ func (r *relay) renew(ctx context.Context, lost http.Header) error {
 	if err != nil {
 		return fmt.Errorf("the session is gone, and a new one could not be started: %w", err)
 	}
-	s.header = header
 	for _, setting := range s.settings {
 		if reply, _, err := r.post(ctx, setting, header); reply.Result == nil {
 			r.log.Warn("a setting was lost with the session", "method", setting.Method, "error", errors.Join(err, reply.Err()))
 		}
 	}
+	if err := ctx.Err(); err != nil { // settings may be missing, so the next request starts over
+		return err
+	}
+	s.header = header
 	return nil
 }
 
