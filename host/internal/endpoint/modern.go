@@ -55,7 +55,7 @@ func (r *request) checkModern() (profile upstream.Profile, err error) {
 	case version == "" || capabilities.Kind() != wire.Object:
 		return profile, reject(http.StatusBadRequest, mcp.INVALID_PARAMS, "_meta needs %s and %s", mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientCapabilities)
 	case header.Get(mcp.HeaderProtocolVersion) != version:
-		return profile, errHeader(mcp.HeaderMismatchError{Header: mcp.HeaderProtocolVersion, Reason: "it must equal the version in _meta"})
+		return profile, errHeader(mcp.HeaderMismatchError{Header: mcp.HeaderProtocolVersion, Reason: "it must be sent, with the version in _meta, and so must Mcp-Method and, for a named tool, prompt or resource, Mcp-Name"})
 	case version != mcp.LATEST_PROTOCOL_VERSION:
 		return profile, errVersion(version)
 	case !level.Missing() && wire.Severity(level.Text()) < 0:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -105,6 +106,9 @@ func (r *request) relay(ctx context.Context, params wire.Value, client upstream.
 }
 
 func errClosed(method string) error {
+	if strings.HasPrefix(method, "tasks/") {
+		return wire.Errorf(mcp.METHOD_NOT_FOUND, "the gateway does not serve tasks; call the tool directly")
+	}
 	return wire.Errorf(mcp.METHOD_NOT_FOUND, "method %q is unknown or closed; the operator opens methods under \"methods\" in the policy", method)
 }
 

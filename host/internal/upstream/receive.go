@@ -93,6 +93,7 @@ func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange) wire.R
 		client = c.listeningAnswerer(m.Method)
 	}
 	if client == nil || !client.Answers(m.Method) {
+		c.log.Info("a question was refused: no client can be asked", "method", diag.Clip(m.Method, 64), "isolation", c.server.Isolation)
 		return wire.Failure(wire.Errorf(mcp.METHOD_NOT_FOUND,
 			"toolgate has no client to put this to: the policy must open the method, and the client declare it and be the only grant that has used this process or session"))
 	}
