@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -30,9 +31,9 @@ type condition struct {
 // conditions hold if each of them does.
 type conditions []*condition
 
-func readConditions(list *node, over quantifier, redacted []*path) conditions {
+func readConditions(list *jsonc.Node, over quantifier, redacted []*path) conditions {
 	var all conditions
-	for _, n := range list.elements() {
+	for _, n := range list.Elements() {
 		if c := readCondition(n, over); c != nil {
 			c.secret = slices.ContainsFunc(redacted, c.path.overlaps)
 			all = append(all, c)
@@ -41,52 +42,52 @@ func readConditions(list *node, over quantifier, redacted []*path) conditions {
 	return all
 }
 
-func readCondition(n *node, over quantifier) *condition {
-	if !n.object("path", "op", "value", "default") {
+func readCondition(n *jsonc.Node, over quantifier) *condition {
+	if !n.Object("path", "op", "value", "default") {
 		return nil
 	}
-	c := &condition{path: readPath(n.need("path", `"args.name"`)), over: over}
-	op, operand := readOperator(n.need("op", `"eq"`)), n.need("value", "true")
+	c := &condition{path: readPath(n.Need("path", `"args.name"`)), over: over}
+	op, operand := readOperator(n.Need("op", `"eq"`)), n.Need("value", "true")
 	if op == nil || operand == nil {
 		return nil
 	}
-	before := len(*n.problems)
+	before := n.ProblemCount()
 	c.test = op.compile(operand)
-	if c.path == nil || len(*n.problems) > before {
+	if c.path == nil || n.ProblemCount() > before {
 		return nil
 	}
-	c.phrase = op.phrase + " " + diag.Clip(string(operand.value()), maxOperand)
+	c.phrase = op.phrase + " " + diag.Clip(string(operand.Value()), maxOperand)
 	if op.name == "exists" {
-		c.phrase, c.ifMissing = "be given", !operand.flag()
+		c.phrase, c.ifMissing = "be given", !operand.Flag()
 		if c.ifMissing {
 			c.phrase = "be left out"
 		}
 	}
 	if _, f := c.test(wire.Quote("")); f != nil && c.path.ofGrant() {
-		operand.fail("%s is always a string, so this would deny every call; compare it with a string", c.path.text)
+		operand.Fail("%s is always a string, so this would deny every call; compare it with a string", c.path.text)
 	}
-	c.readDefault(n.get("default"))
+	c.readDefault(n.Get("default"))
 	return c
 }
 
 // readDefault settles the answer for a missing value. With [*] in the path the
 // default stands for one element or, as a list, for all of them.
-func (c *condition) readDefault(n *node) {
+func (c *condition) readDefault(n *jsonc.Node) {
 	if n == nil {
 		return
 	}
-	if n.kind == wire.Null {
-		n.fail(`a null "default" is the same as none; remove it`)
+	if n.Kind == wire.Null {
+		n.Fail(`a null "default" is the same as none; remove it`)
 		return
 	}
-	holds, f := c.test(n.value())
-	if f != nil && n.kind == wire.List && c.path.fansOut() {
+	holds, f := c.test(n.Value())
+	if f != nil && n.Kind == wire.List && c.path.fansOut() {
 		each := *c
 		each.path = &path{steps: []step{{index: anyIndex}}}
-		holds, _, f = each.evaluate(&Call{Arguments: n.value()})
+		holds, _, f = each.evaluate(&Call{Arguments: n.Value()})
 	}
 	if f != nil {
-		n.fail(`"default" %s; give it the type that the condition compares`, f.complaint)
+		n.Fail(`"default" %s; give it the type that the condition compares`, f.complaint)
 	}
 	c.ifMissing = holds
 }

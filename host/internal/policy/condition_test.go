@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 )
 
 // everywhere has a tool for each place where a condition can stand.
@@ -20,13 +21,13 @@ const everywhere = `"default": "deny", "tools": {
 
 const never = `{"path": "args.never", "op": "exists", "value": true}`
 
-func conditionCases(t testing.TB) []*node {
+func conditionCases(t testing.TB) []*jsonc.Node {
 	var problems diag.Problems
-	root := readDocument("conditions.jsonc", readFile(t, "testdata/conditions.jsonc"), &problems)
+	root := jsonc.Read("conditions.jsonc", readFile(t, "testdata/conditions.jsonc"), &problems)
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
-	return root.elements()
+	return root.Elements()
 }
 
 func TestConditions(t *testing.T) {
@@ -38,12 +39,12 @@ func TestConditions(t *testing.T) {
 		"wrong":   "require deny_if when approve_if limit after_false",
 	}
 	for _, n := range conditionCases(t) {
-		condition := n.get("condition").value()
+		condition := n.Get("condition").Value()
 		p := compile(t, fmt.Sprintf(everywhere, condition, never))
-		for _, group := range n.members()[1:] {
-			for _, arguments := range group.elements() {
-				if got := effects(t, p, string(arguments.value())); got != wants[group.name] {
-					t.Errorf("%s: %s on %s: got %q, want %q", arguments.at, condition, arguments.value(), got, wants[group.name])
+		for _, group := range n.Members()[1:] {
+			for _, arguments := range group.Elements() {
+				if got := effects(t, p, string(arguments.Value())); got != wants[group.Name] {
+					t.Errorf("%s: %s on %s: got %q, want %q", arguments.At, condition, arguments.Value(), got, wants[group.Name])
 				}
 			}
 		}

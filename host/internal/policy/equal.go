@@ -3,13 +3,14 @@ package policy
 import (
 	"bytes"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // compileEqual tests for the value of operand. Types and the case of names are
 // held to the same rules at every depth.
-func compileEqual(operand *node) test {
-	kind, same := operand.kind, compileSame(operand)
+func compileEqual(operand *jsonc.Node) test {
+	kind, same := operand.Kind, compileSame(operand)
 	return func(v wire.Value) (bool, *fault) {
 		if v.Kind() != kind {
 			return false, wrongType(kind.String(), v)
@@ -19,24 +20,24 @@ func compileEqual(operand *node) test {
 }
 
 // compileSame tests values that have the kind of operand.
-func compileSame(operand *node) test {
-	switch operand.kind {
+func compileSame(operand *jsonc.Node) test {
+	switch operand.Kind {
 	case wire.Null:
-		operand.fail(`null counts as absent and equals nothing; use "op": "exists" with "value": false`)
+		operand.Fail(`null counts as absent and equals nothing; use "op": "exists" with "value": false`)
 	case wire.Number:
 		return ordered(func(order int) bool { return order == 0 })(operand)
 	case wire.String:
-		text := content(operand.literal)
+		text := content(operand.Literal)
 		return func(v wire.Value) (bool, *fault) { return bytes.Equal(content(v), text), nil }
 	case wire.List, wire.Object:
 		return compileSameChildren(operand)
 	}
-	return func(v wire.Value) (bool, *fault) { return v.True() == operand.literal.True(), nil }
+	return func(v wire.Value) (bool, *fault) { return v.True() == operand.Literal.True(), nil }
 }
 
-func compileSameChildren(operand *node) test {
-	tests := make([]test, len(operand.children))
-	for i, child := range operand.children {
+func compileSameChildren(operand *jsonc.Node) test {
+	tests := make([]test, len(operand.Children))
+	for i, child := range operand.Children {
 		tests[i] = compileEqual(child)
 	}
 	return func(v wire.Value) (bool, *fault) {
@@ -44,7 +45,7 @@ func compileSameChildren(operand *node) test {
 		for i, equals := range tests {
 			child, f := elementAt(v, i), (*fault)(nil)
 			if v.Kind() == wire.Object {
-				if child, f = member(v, operand.children[i].name); f != nil {
+				if child, f = member(v, operand.Children[i].Name); f != nil {
 					return false, f
 				}
 			}

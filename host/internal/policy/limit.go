@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -51,75 +52,75 @@ const maxWindowSeconds = 366 * 24 * 60 * 60
 
 var namedWindows = map[string]time.Duration{"second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour}
 
-func newLimit(n *node, reason string) *Limit {
-	return &Limit{Scope: ScopeGrant, Rule: n.pointer(), At: n.at, increment: 1, onDeny: reason}
+func newLimit(n *jsonc.Node, reason string) *Limit {
+	return &Limit{Scope: ScopeGrant, Rule: n.Pointer(), At: n.At, increment: 1, onDeny: reason}
 }
 
-func readLimits(list *node, reason string, redacted []*path) []*Limit {
+func readLimits(list *jsonc.Node, reason string, redacted []*path) []*Limit {
 	var limits []*Limit
-	for _, n := range list.elements() {
-		if n.object("counter", "window", "max", "scope", "increment", "increment_from", "when", "on_deny") {
+	for _, n := range list.Elements() {
+		if n.Object("counter", "window", "max", "scope", "increment", "increment_from", "when", "on_deny") {
 			limits = append(limits, readLimit(n, reason, redacted))
 		}
 	}
 	return limits
 }
 
-func readLimit(n *node, reason string, redacted []*path) *Limit {
-	l := newLimit(n, cmp.Or(n.get("on_deny").text(), reason))
-	l.Counter = n.need("counter", `"calls"`).word()
+func readLimit(n *jsonc.Node, reason string, redacted []*path) *Limit {
+	l := newLimit(n, cmp.Or(n.Get("on_deny").Text(), reason))
+	l.Counter = n.Need("counter", `"calls"`).Word()
 	l.readRate(n)
-	if scope := n.get("scope"); scope != nil {
-		l.Scope = Scope(scope.choice("grant", "session", "policy", "server", "global"))
+	if scope := n.Get("scope"); scope != nil {
+		l.Scope = Scope(scope.Choice("grant", "session", "policy", "server", "global"))
 	}
-	l.when = readConditions(n.get("when"), anyElement, redacted)
-	l.readIncrement(n.get("increment"), n.get("increment_from"))
+	l.when = readConditions(n.Get("when"), anyElement, redacted)
+	l.readIncrement(n.Get("increment"), n.Get("increment_from"))
 	return l
 }
 
-func (l *Limit) readRate(n *node) {
-	l.Max = n.need("max", "10").count(maxWhole)
-	switch window := n.need("window", `"minute"`); {
+func (l *Limit) readRate(n *jsonc.Node) {
+	l.Max = n.Need("max", "10").Count(maxWhole)
+	switch window := n.Need("window", `"minute"`); {
 	case window == nil:
-	case window.kind == wire.Number:
-		l.Window = time.Duration(window.count(maxWindowSeconds)) * time.Second
+	case window.Kind == wire.Number:
+		l.Window = time.Duration(window.Count(maxWindowSeconds)) * time.Second
 	default:
-		if l.Window = namedWindows[strings.ToLower(window.literal.Text())]; l.Window == 0 {
-			window.mustBe(`"second", "minute", "hour", "day" or a number of seconds`)
+		if l.Window = namedWindows[strings.ToLower(window.Literal.Text())]; l.Window == 0 {
+			window.MustBe(`"second", "minute", "hour", "day" or a number of seconds`)
 		}
 	}
 }
 
-func (l *Limit) readIncrement(fixed, from *node) {
+func (l *Limit) readIncrement(fixed, from *jsonc.Node) {
 	if fixed != nil {
-		l.increment = fixed.count(maxWhole)
+		l.increment = fixed.Count(maxWhole)
 	}
 	if from == nil {
 		return
 	}
 	if fixed != nil {
-		from.failName(`a limit has either "increment" or "increment_from"; remove one`)
+		from.FailName(`a limit has either "increment" or "increment_from"; remove one`)
 	}
 	l.increment, l.incrementFrom = 0, readArgumentPath(from)
 	if l.incrementFrom != nil && l.incrementFrom.fansOut() {
-		from.mustBe("the path of one number, without [*]")
+		from.MustBe("the path of one number, without [*]")
 	}
 }
 
 // readRateLimit reads a tool's "rate_limit", in either form.
-func readRateLimit(n *node, tool, reason string) *Limit {
+func readRateLimit(n *jsonc.Node, tool, reason string) *Limit {
 	l := newLimit(n, reason)
 	l.Counter = tool + "_rate"
-	if n.kind == wire.Object {
-		n.object("max", "window")
+	if n.Kind == wire.Object {
+		n.Object("max", "window")
 		l.readRate(n)
 		return l
 	}
-	count, window, _ := strings.Cut(n.literal.Text(), "/")
+	count, window, _ := strings.Cut(n.Literal.Text(), "/")
 	most, err := strconv.ParseInt(strings.TrimSpace(count), 10, 64)
 	l.Max, l.Window = most, namedWindows[strings.ToLower(strings.TrimSpace(window))]
 	if err != nil || most < 1 || most > maxWhole || l.Window == 0 {
-		n.mustBe(`like "10/minute" (per second, minute, hour or day) or {"max": 10, "window": 60}`)
+		n.MustBe(`like "10/minute" (per second, minute, hour or day) or {"max": 10, "window": 60}`)
 		l.Max = 0
 	}
 	return l

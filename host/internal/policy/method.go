@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 )
 
 var alwaysOpen = []string{
@@ -33,7 +35,7 @@ func (p *Policy) Opens(method string) bool { return p.methods[method] }
 // methodSet holds the open methods.
 type methodSet map[string]bool
 
-func readMethods(list *node, allowByDefault bool) methodSet {
+func readMethods(list *jsonc.Node, allowByDefault bool) methodSet {
 	open := methodSet{}
 	for _, method := range alwaysOpen {
 		open[method] = true
@@ -41,22 +43,22 @@ func readMethods(list *node, allowByDefault bool) methodSet {
 	if allowByDefault {
 		open.addFamily("")
 	}
-	for _, n := range list.elements() {
+	for _, n := range list.Elements() {
 		open.read(n)
 	}
 	return open
 }
 
-func (open methodSet) read(n *node) {
-	name := n.word()
+func (open methodSet) read(n *jsonc.Node) {
+	name := n.Word()
 	prefix, wild := strings.CutSuffix(name, "*")
 	switch {
 	case strings.HasPrefix(strings.TrimPrefix(name, "notifications/"), "tasks/"):
-		n.fail("%s cannot be opened: tasks are never open, because their results would bypass the gateway's checks; remove it", quote(name))
+		n.Fail("%s cannot be opened: tasks are never open, because their results would bypass the gateway's checks; remove it", quote(name))
 	case !strings.Contains(name, "*"):
 		open.add(name)
 	case !wild || !open.addFamily(prefix):
-		n.fail(`%s matches no method of the specification; write a family such as "resources/*", or an exact name`, quote(name))
+		n.Fail(`%s matches no method of the specification; write a family such as "resources/*", or an exact name`, quote(name))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -18,7 +19,7 @@ type test func(wire.Value) (holds bool, f *fault)
 type operator struct {
 	name    string
 	phrase  string // completes "args.x must …"
-	compile func(operand *node) test
+	compile func(operand *jsonc.Node) test
 }
 
 var operators = []operator{
@@ -35,19 +36,19 @@ var operators = []operator{
 	{"contains", "contain", compileContains},
 }
 
-func readOperator(n *node) *operator {
+func readOperator(n *jsonc.Node) *operator {
 	names := make([]string, len(operators))
 	for i, op := range operators {
 		names[i] = op.name
 	}
-	if i := slices.Index(names, n.choice(names...)); i >= 0 {
+	if i := slices.Index(names, n.Choice(names...)); i >= 0 {
 		return &operators[i]
 	}
 	return nil
 }
 
-func negated(compile func(*node) test) func(*node) test {
-	return func(operand *node) test {
+func negated(compile func(*jsonc.Node) test) func(*jsonc.Node) test {
+	return func(operand *jsonc.Node) test {
 		positive := compile(operand)
 		return func(v wire.Value) (bool, *fault) {
 			holds, f := positive(v)
@@ -56,8 +57,8 @@ func negated(compile func(*node) test) func(*node) test {
 	}
 }
 
-func ordered(accepts func(order int) bool) func(*node) test {
-	return func(operand *node) test {
+func ordered(accepts func(order int) bool) func(*jsonc.Node) test {
+	return func(operand *jsonc.Node) test {
 		bound := numberOperand(operand)
 		return func(v wire.Value) (bool, *fault) {
 			n, f := numberArgument(v)
@@ -66,10 +67,10 @@ func ordered(accepts func(order int) bool) func(*node) test {
 	}
 }
 
-func numberOperand(operand *node) number {
-	n, ok := readNumber(operand.literal)
-	if operand.is(wire.Number) && !ok {
-		operand.mustBe(readableNumber)
+func numberOperand(operand *jsonc.Node) number {
+	n, ok := readNumber(operand.Literal)
+	if operand.Is(wire.Number) && !ok {
+		operand.MustBe(readableNumber)
 	}
 	return n
 }
@@ -93,15 +94,15 @@ func content(v wire.Value) []byte {
 	return []byte(v.Text())
 }
 
-func compileExists(operand *node) test {
-	wanted := operand.flag()
+func compileExists(operand *jsonc.Node) test {
+	wanted := operand.Flag()
 	return func(wire.Value) (bool, *fault) { return wanted, nil }
 }
 
-func compileRegex(operand *node) test {
-	pattern, err := regexp.Compile(operand.text())
+func compileRegex(operand *jsonc.Node) test {
+	pattern, err := regexp.Compile(operand.Text())
 	if err != nil {
-		operand.fail("%v; patterns are RE2, without lookaround or backreferences", err)
+		operand.Fail("%v; patterns are RE2, without lookaround or backreferences", err)
 	}
 	return func(v wire.Value) (bool, *fault) {
 		if v.Kind() != wire.String {
@@ -119,9 +120,9 @@ type set struct {
 	flags   map[bool]bool
 }
 
-func compileIn(operand *node) test {
+func compileIn(operand *jsonc.Node) test {
 	s := &set{strings: map[string]bool{}, flags: map[bool]bool{}}
-	for _, element := range operand.elements() {
+	for _, element := range operand.Elements() {
 		s.add(element)
 	}
 	if len(s.kinds) == 0 {
@@ -131,19 +132,19 @@ func compileIn(operand *node) test {
 	return s.has
 }
 
-func (s *set) add(element *node) {
-	switch element.kind {
+func (s *set) add(element *jsonc.Node) {
+	switch element.Kind {
 	case wire.String:
-		s.strings[element.text()] = true
+		s.strings[element.Text()] = true
 	case wire.Number:
 		s.numbers = append(s.numbers, numberOperand(element))
 	case wire.Bool:
-		s.flags[element.flag()] = true
+		s.flags[element.Flag()] = true
 	default:
-		element.mustBe("a string, a number, true or false")
+		element.MustBe("a string, a number, true or false")
 	}
-	if !slices.Contains(s.kinds, element.kind) {
-		s.kinds = append(s.kinds, element.kind)
+	if !slices.Contains(s.kinds, element.Kind) {
+		s.kinds = append(s.kinds, element.Kind)
 	}
 }
 
@@ -165,9 +166,9 @@ func (s *set) has(v wire.Value) (bool, *fault) {
 	return found, f
 }
 
-func compileContains(operand *node) test {
+func compileContains(operand *jsonc.Node) test {
 	equals := compileEqual(operand)
-	isText, part := operand.kind == wire.String, []byte(operand.literal.Text())
+	isText, part := operand.Kind == wire.String, []byte(operand.Literal.Text())
 	return func(v wire.Value) (bool, *fault) {
 		switch {
 		case v.Kind() == wire.List:

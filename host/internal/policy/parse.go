@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 )
 
 // Parse compiles the text of a policy file. It returns every problem in the
@@ -30,8 +31,8 @@ func PluginsNamedIn(file string, text []byte) []*PluginUse {
 func parse(file string, text []byte) (*Policy, diag.Problems) {
 	var problems diag.Problems
 	hash := sha256.Sum256(text)
-	p := &Policy{File: file, Hash: hex.EncodeToString(hash[:]), root: readDocument(file, text, &problems)}
-	if p.root.object("version", "default", "hide", "hide_denied", "methods", "mode", "redact", "all_tools", "tools") {
+	p := &Policy{File: file, Hash: hex.EncodeToString(hash[:]), root: jsonc.Read(file, text, &problems)}
+	if p.root.Object("version", "default", "hide", "hide_denied", "methods", "mode", "redact", "all_tools", "tools") {
 		p.read(p.root)
 	}
 	slices.SortFunc(p.limits, func(a, b *Limit) int { return comparePositions(a.At, b.At) })
@@ -44,100 +45,100 @@ func comparePositions(a, b diag.Position) int {
 	return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 }
 
-func (p *Policy) read(root *node) {
-	if version := root.need("version", `"1"`); version != nil && version.literal.Text() != "1" {
-		version.mustBe(`the string "1", the only version that this toolgate reads`)
+func (p *Policy) read(root *jsonc.Node) {
+	if version := root.Need("version", `"1"`); version != nil && version.Literal.Text() != "1" {
+		version.MustBe(`the string "1", the only version that this toolgate reads`)
 	}
-	allow := root.need("default", `"deny"`).choice("allow", "deny") == "allow"
-	p.Report = root.get("mode").choice("enforce", "report") == "report"
-	p.hideDenied = root.get("hide_denied").flag()
-	p.methods = readMethods(root.get("methods"), allow)
-	p.readHidden(root.get("hide"))
-	for _, n := range root.get("redact").elements() {
+	allow := root.Need("default", `"deny"`).Choice("allow", "deny") == "allow"
+	p.Report = root.Get("mode").Choice("enforce", "report") == "report"
+	p.hideDenied = root.Get("hide_denied").Flag()
+	p.methods = readMethods(root.Get("methods"), allow)
+	p.readHidden(root.Get("hide"))
+	for _, n := range root.Get("redact").Elements() {
 		if secret := readArgumentPath(n); secret != nil {
 			p.redacted = append(p.redacted, secret)
 		}
 	}
-	p.readAllTools(root.get("all_tools"))
+	p.readAllTools(root.Get("all_tools"))
 	if !allow {
 		p.unlisted.deniedBy = DefaultRule
 	}
 	p.tools = map[string]*tool{}
-	for _, n := range root.get("tools").members() {
+	for _, n := range root.Get("tools").Members() {
 		checkToolName(n)
-		p.tools[n.name] = p.readTool(n)
+		p.tools[n.Name] = p.readTool(n)
 	}
 }
 
 const paddedName = "%s would match no tool; remove the space around the name"
 
-func (p *Policy) readHidden(list *node) {
+func (p *Policy) readHidden(list *jsonc.Node) {
 	p.hidden = map[string]string{}
-	for _, n := range list.elements() {
-		name := n.word()
+	for _, n := range list.Elements() {
+		name := n.Word()
 		if name != "*" && strings.Contains(name, "*") {
-			n.fail(`%s would hide nothing, since names are not patterns; list each tool, or write "*" for all`, quote(name))
+			n.Fail(`%s would hide nothing, since names are not patterns; list each tool, or write "*" for all`, quote(name))
 		}
 		if name != strings.TrimSpace(name) {
-			n.fail(paddedName, quote(name))
+			n.Fail(paddedName, quote(name))
 		}
-		p.hidden[name] = cmp.Or(p.hidden[name], n.pointer())
+		p.hidden[name] = cmp.Or(p.hidden[name], n.Pointer())
 	}
 }
 
-func checkToolName(n *node) {
+func checkToolName(n *jsonc.Node) {
 	switch {
-	case strings.Contains(n.name, "*"):
-		n.failName(`%s is not a tool, and names are not patterns; put limits and plugins for every tool under "all_tools"`, quote(n.name))
-	case strings.TrimSpace(n.name) == "":
-		n.failName("a tool's name is empty; fill it in or remove it")
-	case strings.TrimSpace(n.name) != n.name:
-		n.failName(paddedName, quote(n.name))
+	case strings.Contains(n.Name, "*"):
+		n.FailName(`%s is not a tool, and names are not patterns; put limits and plugins for every tool under "all_tools"`, quote(n.Name))
+	case strings.TrimSpace(n.Name) == "":
+		n.FailName("a tool's name is empty; fill it in or remove it")
+	case strings.TrimSpace(n.Name) != n.Name:
+		n.FailName(paddedName, quote(n.Name))
 	}
 }
 
-func (p *Policy) readAllTools(n *node) {
+func (p *Policy) readAllTools(n *jsonc.Node) {
 	p.unlisted = &tool{}
-	if !n.object("limits", "plugins") {
+	if !n.Object("limits", "plugins") {
 		return
 	}
-	p.unlisted.limits, p.unlisted.plugins = readLimits(n.get("limits"), "", p.redacted), readPlugins(n.get("plugins"))
+	p.unlisted.limits, p.unlisted.plugins = readLimits(n.Get("limits"), "", p.redacted), readPlugins(n.Get("plugins"))
 	for _, l := range p.unlisted.limits {
 		l.allTools = true
 	}
 	p.limits, p.plugins = slices.Clone(p.unlisted.limits), slices.Clone(p.unlisted.plugins)
 }
 
-func (p *Policy) readTool(n *node) *tool {
-	if !n.object("action", "reason", "require", "deny_if", "approve_if", "limits", "rate_limit", "plugins") {
+func (p *Policy) readTool(n *jsonc.Node) *tool {
+	if !n.Object("action", "reason", "require", "deny_if", "approve_if", "limits", "rate_limit", "plugins") {
 		return nil
 	}
-	t := &tool{reason: n.get("reason").text()}
-	switch action := n.get("action"); action.choice("allow", "deny", "require_approval") {
+	t := &tool{reason: n.Get("reason").Text()}
+	switch action := n.Get("action"); action.Choice("allow", "deny", "require_approval") {
 	case "deny":
-		t.deniedBy = action.pointer()
+		t.deniedBy = action.Pointer()
 	case "require_approval":
-		t.approvalBy = action.pointer()
+		t.approvalBy = action.Pointer()
 	}
-	t.require = readRules(n.get("require"), everyElement, t.reason, p.redacted)
-	t.denyIf = readRules(n.get("deny_if"), anyElement, t.reason, p.redacted)
-	t.approveIf = readRules(n.get("approve_if"), anyElement, t.reason, p.redacted)
+	t.require = readRules(n.Get("require"), everyElement, t.reason, p.redacted)
+	t.denyIf = readRules(n.Get("deny_if"), anyElement, t.reason, p.redacted)
+	t.approveIf = readRules(n.Get("approve_if"), anyElement, t.reason, p.redacted)
 
-	limits, plugins := readLimits(n.get("limits"), t.reason, p.redacted), readPlugins(n.get("plugins"))
-	if rate := n.get("rate_limit"); rate != nil {
-		limits = append(limits, readRateLimit(rate, n.name, t.reason))
+	limits, plugins := readLimits(n.Get("limits"), t.reason, p.redacted), readPlugins(n.Get("plugins"))
+	if rate := n.Get("rate_limit"); rate != nil {
+		limits = append(limits, readRateLimit(rate, n.Name, t.reason))
 	}
 	t.limits, t.plugins = slices.Concat(p.unlisted.limits, limits), slices.Concat(p.unlisted.plugins, plugins)
 	p.limits, p.plugins = append(p.limits, limits...), append(p.plugins, plugins...)
 	return t
 }
 
-func readPlugins(list *node) []*PluginUse {
+func readPlugins(list *jsonc.Node) []*PluginUse {
 	var uses []*PluginUse
-	for _, n := range list.elements() {
-		if n.object("use", "config") {
-			name := n.need("use", `"package-allowlist"`).word()
-			uses = append(uses, &PluginUse{Name: name, Config: n.get("config").value(), Rule: n.pointer(), At: n.at})
+	for _, n := range list.Elements() {
+		if n.Object("use", "config") {
+			name := n.Need("use", `"package-allowlist"`).Word()
+			uses = append(uses, &PluginUse{Name: name, Config: n.Get("config").Value(), Rule: n.Pointer(), At: n.At})
 		}
 	}
 	return uses

@@ -98,8 +98,8 @@ func TestPolicyLayerFiles(t *testing.T) {
 func FuzzPolicy(f *testing.F) {
 	f.Add(readFile(f, "testdata/broken.jsonc"), []byte("{}"))
 	for _, n := range conditionCases(f) {
-		text := `{"version": "1", "redact": ["args.l[*].n", "args.s"], ` + fmt.Sprintf(everywhere, n.get("condition").value(), never) + "}"
-		f.Add([]byte(text), []byte(n.members()[1].elements()[0].value()))
+		text := `{"version": "1", "redact": ["args.l[*].n", "args.s"], ` + fmt.Sprintf(everywhere, n.Get("condition").Value(), never) + "}"
+		f.Add([]byte(text), []byte(n.Members()[1].Elements()[0].Value()))
 	}
 	f.Fuzz(func(t *testing.T, text, data []byte) {
 		p, problems := Parse("p.json", text)
@@ -118,7 +118,7 @@ func FuzzPolicy(f *testing.F) {
 			_, chargeDenial := p.Charges(c)
 			_, approvalDenial := p.Approval(c)
 			for _, d := range []*Denial{p.Judge(c), chargeDenial, approvalDenial} {
-				if d != nil && p.root.find(d.Rule).pointer() != d.Rule {
+				if d != nil && p.root.Find(d.Rule).Pointer() != d.Rule {
 					t.Fatalf("%+v names no rule", d)
 				}
 			}

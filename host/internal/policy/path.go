@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -26,23 +27,23 @@ type step struct {
 const anyIndex = -1
 
 // readPath is nil if n is absent or not a path.
-func readPath(n *node) *path {
-	if !n.is(wire.String) {
+func readPath(n *jsonc.Node) *path {
+	if !n.Is(wire.String) {
 		return nil
 	}
-	p, ok := parsePath(n.text())
+	p, ok := parsePath(n.Text())
 	if !ok {
-		n.fail("%s is not a path; write one like args.a.b, args.list[0], args.list[*], grant.name or grant.labels.x", quote(n.text()))
+		n.Fail("%s is not a path; write one like args.a.b, args.list[0], args.list[*], grant.name or grant.labels.x", quote(n.Text()))
 		return nil
 	}
 	return p
 }
 
 // readArgumentPath is readPath where the grant makes no sense.
-func readArgumentPath(n *node) *path {
+func readArgumentPath(n *jsonc.Node) *path {
 	p := readPath(n)
 	if p != nil && p.ofGrant() {
-		n.mustBe(`a path that starts with "args."`)
+		n.MustBe(`a path that starts with "args."`)
 		return nil
 	}
 	return p

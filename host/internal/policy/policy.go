@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -18,7 +19,7 @@ type Policy struct {
 	Hash   string // SHA-256 of the text, in hex
 	Report bool   // "mode" is "report"; the answers here stay the same, and the caller relents
 
-	root       *node // nil for DenyAll
+	root       *jsonc.Node // nil for DenyAll
 	tools      map[string]*tool
 	unlisted   *tool
 	hidden     map[string]string // tool name or "*" to its rule
@@ -145,5 +146,5 @@ func (p *Policy) Position(rule string) diag.Position {
 	if p.root == nil {
 		return diag.Position{}
 	}
-	return p.root.find(rule).nameAt
+	return p.root.Find(rule).NameAt
 }

@@ -3,6 +3,8 @@ package policy
 import (
 	"cmp"
 	"slices"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 )
 
 // rule is an entry of require, deny_if or approve_if.
@@ -14,15 +16,15 @@ type rule struct {
 }
 
 // readRules gives the tool's reason to rules without an on_deny.
-func readRules(list *node, over quantifier, reason string, redacted []*path) []*rule {
+func readRules(list *jsonc.Node, over quantifier, reason string, redacted []*path) []*rule {
 	var rules []*rule
-	for _, n := range list.elements() {
-		if n.object("conditions", "when", "on_deny") {
+	for _, n := range list.Elements() {
+		if n.Object("conditions", "when", "on_deny") {
 			rules = append(rules, &rule{
-				pointer:    n.pointer(),
-				when:       readConditions(n.get("when"), anyElement, redacted),
-				conditions: readConditions(n.need("conditions", `[{"path": "args.name", "op": "eq", "value": "x"}]`), over, redacted),
-				onDeny:     cmp.Or(n.get("on_deny").text(), reason),
+				pointer:    n.Pointer(),
+				when:       readConditions(n.Get("when"), anyElement, redacted),
+				conditions: readConditions(n.Need("conditions", `[{"path": "args.name", "op": "eq", "value": "x"}]`), over, redacted),
+				onDeny:     cmp.Or(n.Get("on_deny").Text(), reason),
 			})
 		}
 	}

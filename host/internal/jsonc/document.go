@@ -1,4 +1,6 @@
-package policy
+// Package jsonc reads JSON with comments, as people write it, and reports each
+// problem with its line and column.
+package jsonc
 
 import (
 	"bytes"
@@ -17,22 +19,22 @@ import (
 // maxDepth bounds nesting in a document, because hujson recurses without a bound.
 const maxDepth = 64
 
-// node is a value in a JSON file with comments, and knows where it stands.
-// A nil node is an absent one.
-type node struct {
-	kind     wire.Kind
-	literal  wire.Value // set unless it is a list or an object
-	children []*node    // elements or members, in order
-	parent   *node
-	name     string // its key, or its index in a list
-	at       diag.Position
-	nameAt   diag.Position // of its key; at, if it has none
+// Node is a value in a JSON file with comments, and knows where it stands.
+// A nil Node is an absent one.
+type Node struct {
+	Kind     wire.Kind
+	Literal  wire.Value // set unless it is a list or an object
+	Children []*Node    // elements or members, in order
+	parent   *Node
+	Name     string // its key, or its index in a list
+	At       diag.Position
+	NameAt   diag.Position // of its key; At, if it has none
 	problems *diag.Problems
 }
 
-// readDocument is the root of a file, or nil if its syntax is broken. Whatever
+// Read is the root of a file, or nil if its syntax is broken. Whatever
 // is wrong with the file or, later, with any of its nodes is added to problems.
-func readDocument(file string, text []byte, problems *diag.Problems) *node {
+func Read(file string, text []byte, problems *diag.Problems) *Node {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	if offset, found := tooDeep(text); found {
 		problems.Add(diag.At(file, text, offset), "nested more than %d levels deep; flatten it", maxDepth)
@@ -109,69 +111,69 @@ func (b *builder) advance(offset int) diag.Position {
 	return b.at
 }
 
-func (b *builder) build(source hujson.Value, parent *node, name string) *node {
+func (b *builder) build(source hujson.Value, parent *Node, name string) *Node {
 	at := b.advance(source.StartOffset)
-	n := &node{parent: parent, name: name, at: at, nameAt: at, problems: b.problems}
+	n := &Node{parent: parent, Name: name, At: at, NameAt: at, problems: b.problems}
 	switch value := source.Value.(type) {
 	case *hujson.Object:
-		n.kind = wire.Object
+		n.Kind = wire.Object
 		b.addMembers(n, value)
 	case *hujson.Array:
-		n.kind = wire.List
+		n.Kind = wire.List
 		for i, element := range value.Elements {
-			n.children = append(n.children, b.build(element, n, strconv.Itoa(i)))
+			n.Children = append(n.Children, b.build(element, n, strconv.Itoa(i)))
 		}
 	case hujson.Literal:
 		var err error
-		if n.literal, err = wire.Parse(bytes.Clone(value), 1); err != nil {
-			n.fail("this string is not valid Unicode; save the file as UTF-8")
-			n.literal = wire.Quote(value.String())
+		if n.Literal, err = wire.Parse(bytes.Clone(value), 1); err != nil {
+			n.Fail("this string is not valid Unicode; save the file as UTF-8")
+			n.Literal = wire.Quote(value.String())
 		}
-		n.kind = n.literal.Kind()
+		n.Kind = n.Literal.Kind()
 	}
 	return n
 }
 
-func (b *builder) addMembers(n *node, object *hujson.Object) {
+func (b *builder) addMembers(n *Node, object *hujson.Object) {
 	lines := make(map[string]int, len(object.Members))
 	for _, member := range object.Members {
 		key := b.build(member.Name, n, "")
-		child := b.build(member.Value, n, key.literal.Text())
-		child.nameAt = key.at
-		if line, repeated := lines[child.name]; repeated {
-			child.failName("the key %s is repeated; merge it with the one on line %d", quote(child.name), line)
+		child := b.build(member.Value, n, key.Literal.Text())
+		child.NameAt = key.At
+		if line, repeated := lines[child.Name]; repeated {
+			child.FailName("the key %s is repeated; merge it with the one on line %d", quote(child.Name), line)
 			continue
 		}
-		lines[child.name] = key.at.Line
-		n.children = append(n.children, child)
+		lines[child.Name] = key.At.Line
+		n.Children = append(n.Children, child)
 	}
 }
 
-// get is the member with that key, or the element with that index.
-func (n *node) get(name string) *node {
+// Get is the member with that key, or the element with that index.
+func (n *Node) Get(name string) *Node {
 	if n == nil {
 		return nil
 	}
-	for _, child := range n.children {
-		if child.name == name {
+	for _, child := range n.Children {
+		if child.Name == name {
 			return child
 		}
 	}
 	return nil
 }
 
-// pointer is the JSON pointer (RFC 6901) of n.
-func (n *node) pointer() string {
+// Pointer is the JSON pointer (RFC 6901) of n.
+func (n *Node) Pointer() string {
 	if n.parent == nil {
 		return ""
 	}
-	return n.parent.pointer() + "/" + strings.ReplaceAll(strings.ReplaceAll(n.name, "~", "~0"), "/", "~1")
+	return n.parent.Pointer() + "/" + strings.ReplaceAll(strings.ReplaceAll(n.Name, "~", "~0"), "/", "~1")
 }
 
-// find follows a JSON pointer as far as it leads.
-func (n *node) find(pointer string) *node {
+// Find follows a JSON pointer as far as it leads.
+func (n *Node) Find(pointer string) *Node {
 	for _, name := range strings.Split(pointer, "/")[1:] {
-		child := n.get(strings.ReplaceAll(strings.ReplaceAll(name, "~1", "/"), "~0", "~"))
+		child := n.Get(strings.ReplaceAll(strings.ReplaceAll(name, "~1", "/"), "~0", "~"))
 		if child == nil {
 			break
 		}
@@ -180,29 +182,29 @@ func (n *node) find(pointer string) *node {
 	return n
 }
 
-// value is n as plain JSON.
-func (n *node) value() wire.Value {
+// Value is n as plain JSON.
+func (n *Node) Value() wire.Value {
 	if n == nil {
 		return nil
 	}
 	return n.appendTo(nil)
 }
 
-func (n *node) appendTo(out []byte) []byte {
-	if n.literal != nil {
-		return append(out, n.literal...)
+func (n *Node) appendTo(out []byte) []byte {
+	if n.Literal != nil {
+		return append(out, n.Literal...)
 	}
 	brackets := "[]"
-	if n.kind == wire.Object {
+	if n.Kind == wire.Object {
 		brackets = "{}"
 	}
 	out = append(out, brackets[0])
-	for i, child := range n.children {
+	for i, child := range n.Children {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if n.kind == wire.Object {
-			out = append(wire.AppendQuote(out, child.name), ':')
+		if n.Kind == wire.Object {
+			out = append(wire.AppendQuote(out, child.Name), ':')
 		}
 		out = child.appendTo(out)
 	}
