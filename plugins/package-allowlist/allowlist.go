@@ -13,22 +13,35 @@ const maxSpec = 512
 // An allowlist is the packages of one ecosystem that may be installed.
 type allowlist struct {
 	ecosystem
-	packages map[string][]string // each with its allowed extras
-	verbatim map[string]bool     // the entries that are specs too, as written: most calls need no parsing
+	packages map[string][]entry
+	verbatim map[string]bool // the entries that are specs too, as written: most calls need no parsing
 }
 
-func (l *allowlist) add(entry string) error {
-	if l.isGroup != nil && l.isGroup(entry) {
-		l.packages[entry] = nil
+// An entry allows some versions and extras of one package.
+type entry struct {
+	request
+	text   string
+	bounds []bound
+}
+
+func (l *allowlist) add(text string) error {
+	if l.isGroup != nil && l.isGroup(text) {
+		l.packages[text] = []entry{{text: text}}
 		return nil
 	}
-	r, ok := l.parse(entry)
+	invalid := "config.allow." + l.name + " has the invalid entry " + show(text)
+	r, ok := l.parse(text)
 	if !ok || r.qualified {
-		return errors.New("config.allow." + l.name + " has the invalid entry " + show(entry) +
-			": write " + l.entryForms + ", without a version")
+		return errors.New(invalid + ": write " + l.entryForms + "; a single package may have a version constraint")
 	}
-	l.verbatim[entry] = true
-	l.packages[r.name] = append(l.packages[r.name], r.extras...)
+	e := entry{request: r, text: text}
+	if r.constraint != "" {
+		if e.bounds, ok = l.versions.bounds(r.constraint); !ok {
+			return errors.New(invalid + ": its version constraint is not supported. Use " + l.versions.forms)
+		}
+	}
+	l.verbatim[text] = true
+	l.packages[r.name] = append(l.packages[r.name], e)
 	return nil
 }
 
@@ -45,26 +58,46 @@ func (l *allowlist) check(spec string) error {
 		return l.refuse(spec, "is not a plain package from the registry. Give one package per list element, as "+
 			l.specForms+", with no URL, file, alias or option.")
 	}
-	extras, ok := l.find(r.name)
-	if !ok {
+	entries := l.find(r.name)
+	if len(entries) == 0 {
 		return l.refuse(spec, "is not on the allowlist. Do without it, or ask the gateway's operator to add it.")
 	}
+	admits := func(e entry) bool { return l.versions.admits(e, r.constraint) }
+	if !slices.ContainsFunc(entries, admits) {
+		return l.refuse(spec, l.versionComplaint(entries))
+	}
 	for _, extra := range r.extras {
-		if !slices.Contains(extras, extra) {
+		if !slices.ContainsFunc(entries, func(e entry) bool { return slices.Contains(e.extras, extra) && admits(e) }) {
 			return l.refuse(spec, "asks for the extra "+show(extra)+
-				", which is not on the allowlist. Leave it out, or ask the gateway's operator to add it.")
+				", which is not on the allowlist for that version. Leave it out, or ask the gateway's operator to add it.")
 		}
 	}
 	return nil
 }
 
-func (l *allowlist) find(name string) (extras []string, ok bool) {
-	for ; name != ""; name = l.broader(name) {
-		if extras, ok = l.packages[name]; ok || l.broader == nil {
-			break
+// find returns the entries for name and for the groups that it is in.
+func (l *allowlist) find(name string) []entry {
+	entries := l.packages[name]
+	for l.broader != nil && name != "" {
+		name = l.broader(name)
+		if wider := l.packages[name]; wider != nil {
+			entries = slices.Concat(entries, wider)
 		}
 	}
-	return extras, ok
+	return entries
+}
+
+func (l *allowlist) versionComplaint(entries []entry) string {
+	allowed := make([]string, len(entries))
+	for i, e := range entries {
+		allowed[i] = show(e.text)
+	}
+	complaint := "is not certain to install an allowed version: the allowlist has " + strings.Join(allowed, " or ") +
+		". Ask for " + allowed[0] + " as written"
+	if slices.ContainsFunc(entries, func(e entry) bool { return len(e.bounds) > 0 }) {
+		complaint += ", or pin an allowed final release in the form " + l.versions.pinForm
+	}
+	return complaint + "."
 }
 
 func (l *allowlist) refuse(spec, complaint string) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -128,7 +129,13 @@ func FuzzSpec(f *testing.F) {
 			f.Add(spec)
 		}
 	}
+	for _, c := range constraintCases(f) {
+		for _, spec := range slices.Concat(c.Entries, c.Allow, c.Deny) {
+			f.Add(spec)
+		}
+	}
 	f.Fuzz(func(t *testing.T, spec string) {
+		checkConstrained(t, spec)
 		for ecosystem, cases := range grammarCases {
 			if judge(t, ecosystem, cases.entries, spec).Decision() == "allow" && !outlines[ecosystem].MatchString(spec) {
 				t.Errorf("%s allows %q", ecosystem, spec)

@@ -11,7 +11,7 @@ var (
 func parseApk(spec string) (request, bool) {
 	c := cursor{spec}
 	r := request{name: c.take(apkName)}
-	r.qualified = !c.done()
+	r.constraint = c.rest
 	// apk may take an argument for a file if .apk is anywhere in it.
 	if !alnum.starts(r.name) || strings.Contains(spec, ".apk") {
 		return request{}, false

@@ -22,13 +22,14 @@ var aptArchitectures = []string{
 func parseApt(spec string) (request, bool) {
 	c := cursor{spec}
 	r := request{name: c.take(aptName)}
-	r.qualified = !c.done()
+	r.qualified = strings.HasPrefix(c.rest, ":")
 	if !alnum.starts(r.name) || strings.HasSuffix(r.name, "-") || hasExtension(spec, ".deb", ".ddeb", ".udeb", ".dsc", ".changes") {
 		return request{}, false
 	}
 	if c.eat(":") && !slices.Contains(aptArchitectures, c.take(alnum)) {
 		return request{}, false
 	}
+	r.constraint = c.rest
 	return r, c.done() || c.eat("=") && isAptVersion(c.rest)
 }
 

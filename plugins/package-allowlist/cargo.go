@@ -9,7 +9,7 @@ var crateName = classOf(alnumBytes + "-_")
 func parseCargo(spec string) (request, bool) {
 	c := cursor{spec}
 	name := c.take(crateName)
-	r := request{name: strings.ReplaceAll(strings.ToLower(name), "_", "-"), qualified: !c.done()}
+	r := request{name: strings.ReplaceAll(strings.ToLower(name), "_", "-"), constraint: strings.TrimPrefix(c.rest, "@")}
 	return r, letters.starts(name) && (c.done() || c.eat("@") && c.cargoVersion() && c.done())
 }
 

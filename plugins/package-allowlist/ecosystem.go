@@ -2,9 +2,10 @@ package main
 
 // A request is what a package spec asks for.
 type request struct {
-	name      string   // as the package manager compares it
-	extras    []string // pip only
-	qualified bool     // there is more: a version, a marker, an architecture
+	name       string   // as the package manager compares it
+	extras     []string // pip only
+	constraint string   // on the version, or ""
+	qualified  bool     // there is more, which an entry cannot have: a marker, an architecture, /...
 }
 
 // An ecosystem is one package manager's way of naming packages.
@@ -21,21 +22,23 @@ type ecosystem struct {
 	// broader, if set, returns the next wider entry that would allow name, or "".
 	broader func(name string) string
 
+	versions versioning
+
 	specForms, entryForms string // for messages
 }
 
 var ecosystems = []ecosystem{
-	{name: "pip", parse: parsePip,
+	{name: "pip", parse: parsePip, versions: pipVersioning,
 		specForms: "name, name==1.2.3 or name[extra]>=1.2", entryForms: "name or name[extra]"},
-	{name: "npm", parse: parseNpm, isGroup: isNpmScopeEntry, broader: npmScopeEntry,
+	{name: "npm", parse: parseNpm, versions: npmVersioning, isGroup: isNpmScopeEntry, broader: npmScopeEntry,
 		specForms: "name, name@^1.2.3 or @scope/name@tag", entryForms: "name, @scope/name or @scope/*"},
-	{name: "go", parse: parseGo, broader: goParent,
+	{name: "go", parse: parseGo, versions: goVersioning, broader: goParent,
 		specForms: "host.tld/path, host.tld/path@v1.2.3 (a release) or host.tld/path@latest", entryForms: "host.tld/path"},
-	{name: "cargo", parse: parseCargo,
+	{name: "cargo", parse: parseCargo, versions: cargoVersioning,
 		specForms: "name, name@1.2 or name@=1.2.3", entryForms: "name"},
-	{name: "apk", parse: parseApk,
+	{name: "apk", parse: parseApk, versions: apkVersioning,
 		specForms: "name, name=1.2.3-r0 or name>=1.2", entryForms: "name"},
-	{name: "apt", parse: parseApt,
+	{name: "apt", parse: parseApt, versions: aptVersioning,
 		specForms: "name, name=1.2-3 or name:amd64", entryForms: "name"},
 }
 

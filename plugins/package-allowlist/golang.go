@@ -11,7 +11,7 @@ var (
 func parseGo(spec string) (request, bool) {
 	path, version, hasVersion := strings.Cut(spec, "@")
 	path, isPattern := strings.CutSuffix(path, "/...")
-	return request{name: path, qualified: hasVersion || isPattern}, isGoPath(path) && (!hasVersion || isGoRelease(version))
+	return request{name: path, constraint: version, qualified: isPattern}, isGoPath(path) && (!hasVersion || isGoRelease(version))
 }
 
 func isGoPath(path string) bool {

@@ -16,7 +16,17 @@ func main() {}
 // An argument is one that holds packages, with the allowlist of their ecosystem.
 type argument struct {
 	name string
-	list *allowlist
+	list *allowlist // nil if the call's handle chooses it
+}
+
+func (a argument) check(call guest.Call, lists map[string]*allowlist) (err error) {
+	list := a.list
+	if list == nil {
+		if list, err = listFor(call.Handle, lists); err != nil {
+			return err
+		}
+	}
+	return eachText(call.Arguments.Get(a.name), list.check)
 }
 
 func configure(config guest.Value) (guest.Rule, error) {
@@ -33,7 +43,7 @@ func configure(config guest.Value) (guest.Rule, error) {
 	}
 	return func(call guest.Call) guest.Verdict {
 		for _, a := range arguments {
-			if err := eachText(call.Arguments.Get(a.name), a.list.check); err != nil {
+			if err := a.check(call, lists); err != nil {
 				return guest.Deny(err.Error())
 			}
 		}
@@ -48,7 +58,7 @@ func readAllowlists(allow guest.Value) (map[string]*allowlist, error) {
 	}
 	lists := map[string]*allowlist{}
 	for _, e := range ecosystems {
-		list := &allowlist{ecosystem: e, packages: map[string][]string{}, verbatim: map[string]bool{}}
+		list := &allowlist{ecosystem: e, packages: map[string][]entry{}, verbatim: map[string]bool{}}
 		if err := eachText(allow.Get(e.name), list.add); err != nil {
 			return nil, err
 		}
@@ -72,9 +82,9 @@ func readArguments(config guest.Value, lists map[string]*allowlist) ([]argument,
 		if err != nil {
 			return nil, err
 		}
-		if lists[ecosystem] == nil {
+		if lists[ecosystem] == nil && ecosystem != fromHandle {
 			return nil, errors.New("config.arguments." + name + " is the unknown ecosystem " + show(ecosystem) +
-				" (known: " + strings.Join(ecosystemNames(), ", ") + ")")
+				" (known: " + strings.Join(ecosystemNames(), ", ") + ", or " + fromHandle + ")")
 		}
 		arguments = append(arguments, argument{name, lists[ecosystem]})
 	}

@@ -56,12 +56,12 @@ func TestBadConfig(t *testing.T) {
 
 func TestBadEntries(t *testing.T) {
 	for ecosystem, entries := range map[string][]string{
-		"pip":   {"", "*", "numpy*", "numpy==1", "numpy; extra=='a'", "numpy,pandas", "a.whl", "a["},
-		"npm":   {"*", "@*", "@*/*", "@types/", "@types/a*", "types/*", "lodash@4", "a.tgz"},
-		"go":    {"fmt", "github.com/a/", "github.com/a/...", "github.com/a/*", "github.com/a@v1", "https://github.com/a"},
-		"cargo": {"serde@1", "serde.json", "-a"},
-		"apk":   {"jq=1", "jq@testing", "so:libc.so"},
-		"apt":   {"jq-", "jq=1", "jq:amd64", "JQ"},
+		"pip":   {"", "*", "numpy*", "numpy; extra=='a'", "numpy,pandas", "a.whl", "a["},
+		"npm":   {"*", "@*", "@*/*", "@types/", "@types/a*", "types/*", "a.tgz"},
+		"go":    {"fmt", "github.com/a/", "github.com/a/...", "github.com/a/*", "https://github.com/a"},
+		"cargo": {"serde.json", "-a"},
+		"apk":   {"jq@testing", "so:libc.so"},
+		"apt":   {"jq-", "jq:amd64", "JQ"},
 	} {
 		for _, entry := range entries {
 			if _, err := ruleFor(ecosystem, []string{entry}); err == nil || !strings.Contains(err.Error(), show(entry)) {

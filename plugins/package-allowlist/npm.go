@@ -8,7 +8,7 @@ func parseNpm(spec string) (request, bool) {
 	if !c.npmName() {
 		return request{}, false
 	}
-	r := request{name: spec[:len(spec)-len(c.rest)], qualified: !c.done()}
+	r := request{name: spec[:len(spec)-len(c.rest)], constraint: strings.TrimPrefix(c.rest, "@")}
 	if isNpmTarball(r.name) {
 		return request{}, false
 	}

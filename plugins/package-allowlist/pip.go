@@ -24,7 +24,7 @@ func parsePip(spec string) (request, bool) {
 		return request{}, false
 	}
 	extras, ok := c.pipExtras()
-	r := request{name: normalizePip(name), extras: extras, qualified: hasMarker || !c.done()}
+	r := request{name: normalizePip(name), extras: extras, constraint: strings.ReplaceAll(strings.Trim(c.rest, "( )"), " ", ""), qualified: hasMarker}
 	return r, ok && (c.done() || c.pipVersions() && c.done())
 }
 
