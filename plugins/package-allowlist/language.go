@@ -17,9 +17,9 @@ var languages = map[string]string{"python": "pip", "javascript": "npm", "typescr
 
 // listFor returns the allowlist for the language of a handle, which may also be an ecosystem's own name.
 func listFor(handle *guest.Handle, lists map[string]*allowlist) (*allowlist, error) {
-	const unchecked = "Packages cannot be checked, because "
+	const unchecked = "packages cannot be checked, because "
 	if handle == nil {
-		return nil, errors.New(unchecked + "the call names no handle, whose language would choose the allowlist.")
+		return nil, errors.New(unchecked + "the call names no handle, whose language would choose the allowlist")
 	}
 	language, err := handle.Attributes.Get("language").Text()
 	if err != nil {
@@ -29,5 +29,5 @@ func listFor(handle *guest.Handle, lists map[string]*allowlist) (*allowlist, err
 		return list, nil
 	}
 	known := append(slices.Sorted(maps.Keys(languages)), ecosystemNames()...)
-	return nil, errors.New(unchecked + "the handle has the unknown language " + show(language) + " (known: " + strings.Join(known, ", ") + ").")
+	return nil, errors.New(unchecked + "the handle has the unknown language " + show(language) + " (known: " + strings.Join(known, ", ") + ")")
 }
