@@ -12,5 +12,6 @@ func (a *app) commands() []*cobra.Command {
 		a.versionCommand(),
 		a.auditCommand(),
 		a.grantCommand(),
+		a.pluginCommand(),
 	}
 }
