@@ -130,7 +130,7 @@ func (a *app) printOutcome(o scaffold.Outcome) {
 		fmt.Fprintf(a.stdout, "ok   %9s  %s\n", took, diag.Visible(o.Name))
 		return
 	}
-	fmt.Fprintf(a.stdout, "FAIL %9s  %s (%s)\n", took, diag.Visible(o.Name), diag.Visible(o.Position.String()))
+	fmt.Fprintf(a.stdout, "FAIL %9s  %s (%s)\n", took, diag.Visible(o.Name), diag.Visible(fmt.Sprint(o.Position)))
 	for _, difference := range o.Differences {
 		fmt.Fprintf(a.stdout, "%16s%s\n", "", diag.Visible(difference))
 	}
