@@ -11,7 +11,7 @@ pub struct Call<'a> {
     pub arguments: Value<'a>,
     pub upstream: Cow<'a, str>,
     pub grant: Grant<'a>,
-    /// Use it rather than `SystemTime::now`, which panics in a plugin.
+    /// Never before 1970. Use it rather than `SystemTime::now`, which panics in a plugin.
     pub time: SystemTime,
     /// `None` unless the call names a handle.
     pub handle: Option<Handle<'a>>,
@@ -64,7 +64,7 @@ impl<'a> Call<'a> {
                     call.grant.name = field.get("name").text()?;
                     call.grant.labels = field.get("labels");
                 }
-                "time" => call.time = read_time(&field.text()?).ok_or("time is out of range")?,
+                "time" => call.time = read_time(&field.text()?).ok_or("time is malformed")?,
                 "handle" if !field.is_missing() => {
                     let (id, attributes) = (field.get("id").text()?, field.get("attributes"));
                     call.handle = Some(Handle { id, attributes });
@@ -77,16 +77,16 @@ impl<'a> Call<'a> {
     }
 }
 
-/// Reads RFC 3339 in UTC, from 1970 on: in Wasm, `SystemTime` holds nothing earlier.
+/// Reads RFC 3339 in UTC, to the second.
 fn read_time(text: &str) -> Option<SystemTime> {
     let text = text.strip_suffix('Z')?;
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let number = |at, len| whole.get(at..at + len)?.parse::<u64>().ok();
+    let number = |at, len| text.get(at..at + len)?.parse::<u64>().ok();
+    if number(0, 4)? < 1970 {
+        return Some(UNIX_EPOCH); // in Wasm, SystemTime holds nothing earlier
+    }
     let days = days_since_1970(number(0, 4)?, number(5, 2)?, number(8, 2)?)?;
     let seconds = ((days * 24 + number(11, 2)?) * 60 + number(14, 2)?) * 60 + number(17, 2)?;
-    let mut digits = fraction.chars().chain(std::iter::repeat('0')).take(9);
-    let nanos = digits.try_fold(0, |n, digit| Some(n * 10 + digit.to_digit(10)?))?;
-    UNIX_EPOCH.checked_add(Duration::new(seconds, nanos))
+    UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
 }
 
 fn days_since_1970(year: u64, month: u64, day: u64) -> Option<u64> {
