@@ -18,7 +18,7 @@ func TestNames(t *testing.T) {
 		t.Errorf("Names() = %q", names)
 	}
 	for _, name := range []string{"", "package_allowlist", "../wasm/package-allowlist"} {
-		if _, err := plugins.Wasm(name); err == nil || !strings.Contains(err.Error(), "bundled: package-allowlist") {
+		if _, err := plugins.Wasm(name); err == nil || !strings.Contains(err.Error(), "bundled: image-allowlist, package-allowlist, path-guard, secret-guard") {
 			t.Errorf("Wasm(%q): %v", name, err)
 		}
 	}

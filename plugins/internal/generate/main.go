@@ -6,26 +6,48 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
+// versionFile names the Go that built the modules, since another gives other bytes.
+const versionFile = "wasm/go-version"
+
 func main() {
-	if err := generate(); err != nil {
+	checkOnly := flag.Bool("check", false, "write nothing, and fail if a committed module differs from its source")
+	flag.Parse()
+	if err := run(*checkOnly); err != nil {
 		fmt.Fprintln(os.Stderr, "generate:", err)
 		os.Exit(1)
 	}
 }
 
-func generate() error {
+func run(checkOnly bool) error {
 	mains, _ := filepath.Glob("*/main.go") // fails only on a malformed pattern
 	if len(mains) == 0 {
 		return errors.New("no plugins here: run go generate ./plugins")
 	}
+	var names []string
 	for _, file := range mains {
-		name := filepath.Dir(file)
+		names = append(names, filepath.Dir(file))
+	}
+	slices.Sort(names)
+	version, err := goCommand("env", "GOVERSION").Output()
+	if err != nil {
+		return err
+	}
+	if checkOnly {
+		return check(names, version)
+	}
+	return generate(names, version)
+}
+
+func generate(names []string, version []byte) error {
+	for _, name := range names {
 		module, err := build(name)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -34,7 +56,7 @@ func generate() error {
 			return err
 		}
 	}
-	return nil
+	return os.WriteFile(versionFile, version, 0o644)
 }
 
 func build(name string) ([]byte, error) {
@@ -45,16 +67,21 @@ func build(name string) ([]byte, error) {
 	defer os.RemoveAll(dir)
 	module := filepath.Join(dir, "plugin.wasm")
 	// Without a build id, editing a comment in place leaves the module as it is.
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -buildid=",
+	cmd := goCommand("build", "-trimpath", "-buildvcs=false", "-ldflags=-s -buildid=",
 		"-buildmode=c-shared", "-o", module, "./"+name)
-	// An empty variable falls back on what go env -w saved, so that file is switched off too.
-	cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0",
-		"GOENV=off", "GOWORK=off", "GOFLAGS=", "GOEXPERIMENT=", "GOWASM=", "GOFIPS140=off")
-	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(module)
+}
+
+func goCommand(args ...string) *exec.Cmd {
+	cmd := exec.Command("go", args...)
+	// An empty variable falls back on what go env -w saved, so that file is switched off too.
+	cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0",
+		"GOENV=off", "GOWORK=off", "GOFLAGS=", "GOEXPERIMENT=", "GOWASM=", "GOFIPS140=off")
+	cmd.Stderr = os.Stderr
+	return cmd
 }
 
 func writeCompressed(path string, module []byte) error {
