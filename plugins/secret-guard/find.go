@@ -61,10 +61,11 @@ func find(text string) spans {
 		for stop := min(i+8, len(text)-2); i < stop; i++ {
 			for fits := known.fits(text[i], text[i+1], text[i+2]); fits != 0; fits &= fits - 1 {
 				f := &known.forms[bits.TrailingZeros64(fits)]
-				if !strings.HasPrefix(text[i:], f.anchor) {
+				end := i + len(f.anchor)
+				if end > len(text) || end > i+3 && (text[i+3] != f.anchor[3] || text[i:end] != f.anchor) {
 					continue
 				}
-				if secret, ok := f.match(text, i, i+len(f.anchor)); ok {
+				if secret, ok := f.match(text, i, end); ok {
 					found, i = found.add(secret), resume(text, i, secret)
 					break
 				}

@@ -88,7 +88,7 @@ func TestResultsKeepEveryOtherByte(t *testing.T) {
 }
 
 func TestBadConfigFailsTheLoad(t *testing.T) {
-	for _, config := range []string{`{"exept":["a"]}`, `{"except":"a"}`, `{"except":["args.a"]}`} {
+	for _, config := range []string{`{"excepts":["a"]}`, `{"except":"a"}`, `{"except":["args.a"]}`} {
 		if _, err := configure(guest.Parse(config)); err == nil {
 			t.Errorf("%s loaded", config)
 		}
