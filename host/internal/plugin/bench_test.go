@@ -1,39 +1,101 @@
 package plugin
 
 import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-func BenchmarkGoGuest(b *testing.B) {
-	cache := b.TempDir()
-	check := func(padding int, prepare func(*Host)) func(*testing.B) {
-		return func(b *testing.B) {
-			h := newHost(b, Options{CacheDir: cache})
-			prepare(h)
-			p, in := load(b, h, allowlist(b)), install("numpy", padding)
-			for b.Loop() {
-				if _, err := p.Check(b.Context(), in); err != nil {
-					b.Fatal(err)
-				}
+// BenchmarkCall reports the median time of a 300-byte call, with its deadline and
+// restore, and how many times longer the same guest takes under plainCheck.
+func BenchmarkCall(b *testing.B) {
+	b.Run("go", func(b *testing.B) {
+		compareCalls(b, allowlist(b), func(padding int) *Input { return install("numpy", padding) })
+	})
+	b.Run("rust", func(b *testing.B) {
+		compareCalls(b, rustRule(b), func(padding int) *Input {
+			in := install("", 0)
+			in.Arguments = wire.Encode(map[string]string{"name": "alice-1", "note": strings.Repeat("x", padding)})
+			return in
+		})
+	})
+}
+
+func compareCalls(b *testing.B, spec Spec, padded func(int) *Input) {
+	const size, batch = 300, 100 // the two take turns, so both meet the same noise
+	in := padded(size - len(padded(0).encode(false)))
+	p, plain := load(b, newHost(b, Options{}), spec), plainCheck(b, spec)
+	var ours, theirs []time.Duration
+	timed := func(times *[]time.Duration, check func() Verdict) {
+		for range batch {
+			start := time.Now()
+			verdict := check()
+			if *times = append(*times, time.Since(start)); verdict.Decision != Allow {
+				b.Fatalf("got %+v", verdict)
 			}
 		}
 	}
-	reload := func(o Options) func(*testing.B) {
-		return func(b *testing.B) {
+	for b.Loop() {
+		timed(&ours, func() Verdict { verdict, _ := p.Check(b.Context(), in); return verdict })
+		timed(&theirs, func() Verdict { return plain(in) })
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(ours)/1e3, "median-µs")
+	b.ReportMetric(median(theirs)/1e3, "plain-µs")
+	b.ReportMetric(median(theirs)/median(ours), "times-faster")
+}
+
+func median(times []time.Duration) float64 {
+	slices.Sort(times)
+	return float64(times[len(times)/2])
+}
+
+func rustRule(b *testing.B) Spec {
+	if _, err := exec.LookPath("cargo"); err != nil && os.Getenv("CI") != "true" {
+		b.Skip("cargo is not installed")
+	}
+	const target = "wasm32-unknown-unknown"
+	dir := b.TempDir()
+	build := exec.CommandContext(b.Context(), "cargo", "build", "--release", "--example", "rule", "--target", target, "--target-dir", dir)
+	build.Dir, build.Env = "../../../sdk/rust", append(os.Environ(), "RUSTFLAGS=-Clink-arg=-zstack-size=65536")
+	if out, err := build.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
+	wasm, err := os.ReadFile(filepath.Join(dir, target, "release", "examples", "rule.wasm"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	return Spec{Name: "rule", Wasm: wasm}
+}
+
+// BenchmarkLargeCall passes a Go rule 1 MiB, within the default timeout and memory.
+func BenchmarkLargeCall(b *testing.B) {
+	spec := allowlist(b)
+	spec.Timeout = 0
+	p, in := load(b, newHost(b, Options{}), spec), install("numpy", 1<<20)
+	for b.Loop() {
+		mustAllow(b, p, in)
+	}
+}
+
+// BenchmarkLoad takes a Go rule from its bytes to a configured instance.
+func BenchmarkLoad(b *testing.B) {
+	for name, o := range map[string]Options{"cached": {CacheDir: b.TempDir()}, "cold": {}} {
+		b.Run(name, func(b *testing.B) {
 			h, spec := newHost(b, o), allowlist(b)
+			load(b, h, spec).Close()
 			for b.Loop() {
 				load(b, h, spec).Close()
 			}
-		}
+		})
 	}
-	b.Run("call", check(120, func(*Host) {}))
-	b.Run("call-copying-all", check(120, copyAll))
-	b.Run("call-1MiB", check(1<<20, func(*Host) {}))
-	b.Run("load-cached", reload(Options{CacheDir: cache}))
-	b.Run("load-cold", reload(Options{}))
 }
 
 // BenchmarkDeadline takes 10 ms a call, plus the time by which a runaway overshoots.
@@ -41,7 +103,9 @@ func BenchmarkDeadline(b *testing.B) {
 	for name, m := range map[string]w.Module{
 		"loop":      w.Guest(allow, w.Forever("")),
 		"recursion": w.Guest(allow, w.Call(0, 70), twice()),
-		"fill":      w.Guest(allow, w.Const(1023)+w.Grow+w.Drop+w.Forever(w.Const(0)+w.Const(1)+w.Const(defaultMemory)+w.Fill)),
+		"page-faults": w.Guest(allow, w.Const(1023)+w.Grow+w.Drop+w.Forever(
+			w.Local(0)+w.Const(1)+w.Store8+w.Local(0)+w.Const(4096)+w.Add+w.Const(defaultMemory-1)+"\x71\x21\x00")),
+		"fill": w.Guest(allow, w.Const(1023)+w.Grow+w.Drop+w.Forever(w.Const(0)+w.Const(1)+w.Const(defaultMemory)+w.Fill)),
 	} {
 		b.Run(name, func(b *testing.B) {
 			spec := specOf(m)

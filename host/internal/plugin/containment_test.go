@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"runtime"
 	"strings"
@@ -81,20 +82,72 @@ func TestFaultsFailTheCall(t *testing.T) {
 	})
 }
 
-func TestLoadingHasADeadline(t *testing.T) {
-	start := w.Guest(allow, "", w.Func{Body: w.Forever("")})
-	start.Sections = map[byte]w.Code{8: "\x00"}
+// faultIn loads a hostile guest and, if it gets that far, calls it.
+func faultIn(t *testing.T, h *Host, fault w.Fault, place string) error {
+	spec := specOf(fault.In(place))
+	if fault.Runaway {
+		spec.Timeout = 10 * time.Millisecond
+	}
+	if h.loadTimeout = patient; !strings.HasPrefix(place, "check") {
+		h.loadTimeout = spec.Timeout
+	}
+	p, err := h.Load(t.Context(), spec)
+	if err != nil {
+		return fmt.Errorf("at load: %w", err)
+	}
+	defer p.Close()
+	_, err = p.judge(t.Context(), "toolgate_v1_"+place, &Input{})
+	return err
+}
+
+func TestEveryFaultIsContainedEverywhere(t *testing.T) {
 	eachEngine(t, func(t *testing.T, h *Host) {
-		h.loadTimeout = 20 * time.Millisecond
-		for _, m := range []w.Module{
-			start,
-			w.Guest(allow, "", twice(), w.Func{Name: exportInitialize, Body: w.Call(0, 70)}),
-			w.Guest(allow, "", w.Hook("configure", w.Forever("")+w.Const64(0))),
-		} {
-			_, err := h.Load(t.Context(), specOf(m))
-			wantError(t, err, "past its deadline")
+		for _, place := range []string{"start", "_initialize", "configure", "check", "check_result"} {
+			faults := append(w.Faults(), w.TableBomb())
+			if strings.HasPrefix(place, "check") {
+				faults = append(faults, w.BadAnswers()...)
+			}
+			for _, fault := range faults {
+				t.Run(place+"/"+fault.Name, func(t *testing.T) { wantError(t, faultIn(t, h, fault, place), fault.Cause) })
+			}
+		}
+		for _, answer := range w.BadAnswers() { // configure answers with text, not a verdict
+			err := faultIn(t, h, answer, "configure")
+			if wantError(t, err, "at load"); len(fmt.Sprint(err)) > 2*maxOutput {
+				t.Errorf("%s: the error has %d bytes", answer.Name, len(err.Error()))
+			}
 		}
 	})
+}
+
+func TestLongCallsOfOneGrantShareHalfTheCores(t *testing.T) {
+	h := newHost(t, Options{})
+	h.cores = newSeats(2)
+	vacate, err := h.cores.take(t.Context(), "greedy", patient)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const countDown = "\x03\x40\x20\x00\x41\x01\x6b\x22\x00\x0d\x00\x0b"
+	turns := 50_000_000 // far more than a slice
+	if h.interprets {
+		turns /= 50
+	}
+	p := load(t, h, specOf(w.Guest(allow, w.Call(0, turns), w.Func{Params: w.I32, Body: countDown})))
+	greedy := make(chan error, 1)
+	go func() {
+		_, err := p.Check(t.Context(), &Input{Grant: "greedy"})
+		greedy <- err
+	}()
+	for range 4 {
+		mustAllow(t, p, &Input{Grant: "other"})
+	}
+	if len(greedy) > 0 {
+		t.Error("a grant's long call ran while its share of the cores was taken")
+	}
+	vacate()
+	if err := <-greedy; err != nil || len(h.cores.all) > 0 {
+		t.Errorf("got %v, and %d cores are still taken", err, len(h.cores.all))
+	}
 }
 
 func TestOutputIsCappedAndLogged(t *testing.T) {

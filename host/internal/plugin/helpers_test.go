@@ -92,5 +92,5 @@ func allowlist(t testing.TB) Spec {
 
 func install(name string, padding int) *Input {
 	arguments := map[string]any{"packages": []string{"pandas", name}, "note": strings.Repeat("x", padding)}
-	return &Input{Tool: "sandbox_install", Upstream: "sandbox", Grant: "alice", Arguments: wire.Encode(arguments)}
+	return &Input{Tool: "sandbox_install", Upstream: "sandbox", Grant: "alice", Time: time.Unix(1_800_000_000, 0), Arguments: wire.Encode(arguments)}
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -62,6 +63,7 @@ type Host struct {
 	interprets  bool
 	pages       *pageMap // nil where all memory is copied after each call
 	loadTimeout time.Duration
+	cores       *seats
 
 	loading sync.Mutex     // one load at a time, so that nothing is compiled twice
 	live    sync.WaitGroup // pools that are not yet freed
@@ -84,6 +86,7 @@ func NewHost(o Options) (*Host, error) {
 		interprets:  !canCompile(),
 		pages:       openPageMap(),
 		loadTimeout: loadTimeout,
+		cores:       newSeats(runtime.GOMAXPROCS(0)),
 		pools:       map[settings]*pool{},
 		codes:       map[string]*code{},
 	}, nil

@@ -128,10 +128,13 @@ func (in *instance) restoreRegisters(img *image) {
 }
 
 // run puts the guest calls in work under one deadline, and logs what they print.
-func (in *instance) run(ctx context.Context, timeout time.Duration, work func() error) error {
-	in.caller, in.timeout, in.deadline = ctx, timeout, time.Now().Add(timeout)
+func (in *instance) run(ctx context.Context, cores *seats, grant string, timeout time.Duration, work func() error) error {
+	now := time.Now()
+	in.caller, in.timeout, in.deadline = ctx, timeout, now.Add(timeout)
+	in.cores, in.grant, in.sliceEnd = cores, grant, now.Add(slice)
 	in.memory.refused = false
 	err := work()
+	in.endTurn()
 	if err != nil && in.memory.refused {
 		err = fmt.Errorf("it reached its memory limit of %d KiB, and then %w", len(in.memory.mapped)>>10, err)
 	}

@@ -36,7 +36,7 @@ func (p *Plugin) judge(ctx context.Context, export string, in *Input) (Verdict, 
 	input := in.encode(ofResult)
 	var verdict Verdict
 	err := p.pool.use(ctx, in.Grant, func(inst *instance) error {
-		return inst.run(ctx, p.pool.timeout, func() error {
+		return inst.run(ctx, p.pool.host.cores, in.Grant, p.pool.timeout, func() error {
 			output, err := inst.exchange(export, input)
 			if err == nil {
 				verdict, err = parseVerdict(output, len(input), ofResult)

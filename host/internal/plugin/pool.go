@@ -38,7 +38,7 @@ func newPool(ctx context.Context, h *Host, c *code, s settings) (*pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := first.run(ctx, h.loadTimeout, func() error { return first.initialize(c, s.config) }); err != nil {
+	if err := first.run(ctx, h.cores, "", h.loadTimeout, func() error { return first.initialize(c, s.config) }); err != nil {
 		first.close()
 		return nil, err
 	}

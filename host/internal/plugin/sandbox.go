@@ -13,8 +13,16 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin/meter"
 )
 
-// ticksPerCheck is how long a guest runs between looks at its deadline: 2 MiB of code or of memory moved.
-const ticksPerCheck = 1 << 15
+// How long a guest runs between looks at its deadline: 2 MiB of code or of memory
+// moved. With a large memory it is 32 KiB, since every store may cost a page fault.
+const (
+	ticksPerCheck        = 1 << 15
+	ticksWithLargeMemory = 1 << 9
+	largeMemory          = 16 << 20
+)
+
+// slice is how long a call runs before it has to take turns with other long calls.
+const slice = 2 * time.Millisecond
 
 // world is all that a guest can observe outside itself. It is restored with the guest's memory.
 type world struct {
@@ -25,17 +33,21 @@ type world struct {
 // sandbox is the host's side of one instance.
 type sandbox struct {
 	world
-	caller   context.Context
-	timeout  time.Duration
-	deadline time.Time
-	output   [2][]byte // stdout and stderr
-	stopped  error     // why the host ended the call
+	caller    context.Context
+	timeout   time.Duration
+	deadline  time.Time
+	grant     string
+	cores     *seats // shared by the long calls of all plugins
+	leaveCore func() // set while this call has one
+	sliceEnd  time.Time
+	output    [2][]byte // stdout and stderr
+	stopped   error     // why the host ended the call
 }
 
 type sandboxKey struct{}
 
 func (s *sandbox) expired() error {
-	if time.Until(s.deadline) < 0 {
+	if time.Until(s.deadline) <= 0 {
 		return fmt.Errorf("it ran past its deadline of %v", s.timeout)
 	}
 	return s.caller.Err()
@@ -47,15 +59,35 @@ func (s *sandbox) stop(cause error) {
 	panic(cause)
 }
 
-func (s *sandbox) stopIfExpired() {
+// checkpoint is where a running guest is stopped, or made to wait for its turn.
+func (s *sandbox) checkpoint() {
+	if time.Until(s.sliceEnd) < 0 {
+		s.takeTurn()
+	}
 	if err := s.expired(); err != nil {
 		s.stop(err)
 	}
 }
 
+// takeTurn keeps one grant's long calls to half of the cores. Left to Go's
+// scheduler, a few spinning guests would delay every step of every other request.
+func (s *sandbox) takeTurn() {
+	s.endTurn()
+	// This fails only once the call has expired, which the caller sees next.
+	s.leaveCore, _ = s.cores.take(s.caller, s.grant, time.Until(s.deadline))
+	s.sliceEnd = time.Now().Add(slice)
+}
+
+func (s *sandbox) endTurn() {
+	if s.leaveCore != nil {
+		s.leaveCore()
+		s.leaveCore = nil
+	}
+}
+
 func enter(ctx context.Context) *sandbox {
 	s := ctx.Value(sandboxKey{}).(*sandbox)
-	s.stopIfExpired()
+	s.checkpoint()
 	return s
 }
 
@@ -64,16 +96,19 @@ func provideMeter(ctx context.Context, r wazero.Runtime) error {
 	const i32 = api.ValueTypeI32
 	bulk := []api.ValueType{i32, i32, i32}
 	_, err := r.NewHostModuleBuilder(meter.HostModule).
-		NewFunctionBuilder().WithGoFunction(api.GoFunc(refuel), nil, []api.ValueType{i32}).Export(meter.RefuelImport).
+		NewFunctionBuilder().WithGoModuleFunction(api.GoModuleFunc(refuel), nil, []api.ValueType{i32}).Export(meter.RefuelImport).
 		NewFunctionBuilder().WithGoModuleFunction(api.GoModuleFunc(fillMemory), bulk, nil).Export(meter.FillImport).
 		NewFunctionBuilder().WithGoModuleFunction(api.GoModuleFunc(copyMemory), bulk, nil).Export(meter.CopyImport).
 		Instantiate(ctx)
 	return err
 }
 
-func refuel(ctx context.Context, stack []uint64) {
+func refuel(ctx context.Context, m api.Module, stack []uint64) {
 	enter(ctx)
 	stack[0] = ticksPerCheck
+	if m.Memory().Size() > largeMemory {
+		stack[0] = ticksWithLargeMemory
+	}
 }
 
 func (s *sandbox) span(m api.Module, at, size uint64) []byte {
@@ -89,7 +124,7 @@ func fillMemory(ctx context.Context, m api.Module, stack []uint64) {
 	to := s.span(m, stack[0], stack[2])
 	to[0] = byte(stack[1])
 	for done := 1; done < len(to); {
-		s.stopIfExpired()
+		s.checkpoint()
 		done += copy(to[done:], to[:min(done, meter.MaxBulk)])
 	}
 }
@@ -99,7 +134,7 @@ func copyMemory(ctx context.Context, m api.Module, stack []uint64) {
 	to, from := s.span(m, stack[0], stack[2]), s.span(m, stack[1], stack[2])
 	backwards := uint32(stack[0]) > uint32(stack[1]) // in case they overlap
 	for done := 0; done < len(to); done += meter.MaxBulk {
-		s.stopIfExpired()
+		s.checkpoint()
 		at, size := done, min(meter.MaxBulk, len(to)-done)
 		if backwards {
 			at = len(to) - done - size

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// seats bounds a plugin's instances, and lets one grant hold at most half of them.
+// seats bounds a plugin's instances, or the cores that long calls use, and lets
+// one grant hold at most half of them.
 type seats struct {
 	all chan struct{}
 

@@ -95,7 +95,7 @@ func (s *sandbox) fillRandom(mem api.Memory, at, size uint32) errno {
 	buffer, ok := mem.Read(at, size)
 	for i := range buffer {
 		if i%(64<<10) == 0 {
-			s.stopIfExpired()
+			s.checkpoint()
 		}
 		buffer[i] = byte(s.random.Uint64())
 	}

@@ -3,27 +3,34 @@ package meter
 // A tick stands for up to 64 bytes of code run, or of memory moved.
 const tickShift = 6
 
-// growTicks is the cost of memory.grow, which leaves compiled code.
-const growTicks = 16
+// growTicks uses up any fuel, so that the host sees each memory.grow at once.
+const growTicks = 1 << 20
+
+// blocksPerIf counts then, else and what follows.
+const blocksPerIf = 3
 
 func ticks(size int) int { return 1 + size>>tickShift }
 
 // frameWeight estimates the stack that one call takes. Counting the size of the
 // code covers spilled values, and bounds what can run while calls return.
-func frameWeight(locals, size int) int { return 256 + 16*locals + size }
+func frameWeight(values, size int) int { return 256 + 16*values + size }
 
 // body rewrites one function.
 type body struct {
 	*rewriter
-	r      *reader
-	out    []byte
-	own    int // the guest's parameters and locals; two more are added
-	blocks []block
-	calls  bool
+	shape
+	r    *reader
+	out  []byte
+	own  int // the guest's parameters and locals; two more are added
+	open []block
 }
 
-// block is an open block. Its fields are set for a loop, whose cost is known only at its end.
-type block struct{ costAt, from int }
+// block is an open block. A loop's cost is known only at its end, and is then written at costAt.
+type block struct {
+	arity
+	floor        int // the height of the operand stack outside it
+	costAt, from int
+}
 
 // stackLocal holds the stack use up to and including this call. It is written to
 // the global before each call, so no way out of a function has to undo anything.
@@ -31,25 +38,31 @@ func (b *body) stackLocal() int  { return b.own }
 func (b *body) lengthLocal() int { return b.own + 1 }
 
 func (w *rewriter) code(out []byte, section *reader) []byte {
-	if w.bodies == len(w.types) {
+	if w.imports+w.bodies == len(w.types) {
 		section.malformed("a body has no function")
 		return out
 	}
 	r := section.sized()
 	size := len(r.data) - r.pos
-	b := body{rewriter: w, r: r, own: w.params[w.types[w.bodies]], blocks: []block{{}}}
+	if size > maxFunctionSize {
+		section.fail("function %d is larger than %d KiB", w.imports+w.bodies, maxFunctionSize>>10)
+		return out
+	}
+	own := w.arities[w.types[w.imports+w.bodies]]
+	b := body{rewriter: w, r: r, own: own.params, open: []block{{arity: own}}}
 	w.bodies++
 
 	head := b.declareLocals()
 	b.out = make([]byte, 0, size+size/2)
-	for len(b.blocks) > 0 && r.err == nil {
+	for len(b.open) > 0 && r.err == nil {
 		b.instruction()
 	}
+	b.checkEffort(size)
 	if err := r.failure(); err != nil {
 		section.fail("%w", err)
 	}
-	if b.calls {
-		head = b.appendStackCheck(head, frameWeight(b.own, size))
+	if b.calls > 0 {
+		head = b.appendStackCheck(head, frameWeight(b.own+b.peak, size))
 	}
 	head = b.appendCharge(appendConst(b.appendFuel(head), ticks(size)))
 	return append(append(appendUint(out, len(head)+len(b.out)), head...), b.out...)
@@ -71,15 +84,24 @@ func (b *body) instruction() {
 	r := b.r
 	from := r.pos
 	op := r.byte()
+	b.move(operands(op))
 	switch op {
 	case opCall:
-		b.beforeCall()
-		b.out = b.functionIndex(append(b.out, op), r)
+		callee := r.index(len(b.types), "function")
+		b.beforeCall(b.types[callee])
+		b.out = indexed(b.out, op, callee+addedFunctions)
 		return
 	case opCallIndirect:
-		b.beforeCall()
-		r.index(len(b.params), "type")
+		b.beforeCall(r.index(len(b.arities), "type"))
 		r.u32()
+	case opBlock, opLoop, opIf:
+		b.enter(b.blockType(r))
+	case opBrTable:
+		labels := r.length() + 1
+		for range labels {
+			r.u32()
+		}
+		b.blocks += int64(labels)
 	case opLocalGet, opLocalSet, opLocalTee:
 		r.index(b.own, "local")
 	case opMisc:
@@ -112,32 +134,49 @@ func (b *body) misc(from int) {
 // bulk appends: if length > MaxBulk { call the host } else { instruction }.
 func (b *body) bulk(instruction []byte, hostFunction byte) {
 	b.chargeLength()
+	b.blocks += blocksPerIf
 	out := append(appendConst(indexed(b.out, opLocalGet, b.lengthLocal()), MaxBulk), opI32GtU, opIf)
 	out = append(appendSigned(out, b.bulkType()), opCall, hostFunction, opElse)
 	b.out = append(append(out, instruction...), opEnd)
 }
 
+func (b *body) enter(a arity) {
+	b.open = append(b.open, block{arity: a, floor: b.height})
+	b.passed += int64(a.params + a.results)
+	b.blocks++
+}
+
 func (b *body) after(op byte) {
+	innermost := &b.open[len(b.open)-1]
 	switch op {
-	case opBlock, opIf:
-		b.blocks = append(b.blocks, block{})
+	case opIf:
+		b.blocks += blocksPerIf - 1
+	case opBrIf:
+		b.blocks++
 	case opLoop:
 		b.out = b.appendFuel(b.out)
-		b.blocks = append(b.blocks, block{costAt: len(b.out), from: b.r.pos})
+		innermost.costAt, innermost.from = len(b.out), b.r.pos
+		b.blocks++
 		b.out = b.appendCharge(appendConst(b.out, 0))
 	case opEnd:
-		last := len(b.blocks) - 1
-		if loop := b.blocks[last]; loop.costAt > 0 {
-			copy(b.out[loop.costAt:], appendConst(nil, ticks(b.r.pos-loop.from)))
+		if innermost.costAt > 0 {
+			copy(b.out[innermost.costAt:], appendConst(nil, ticks(b.r.pos-innermost.from)))
 		}
-		b.blocks = b.blocks[:last]
+		b.move(arity{params: b.height, results: innermost.results})
+		b.open = b.open[:len(b.open)-1]
 	case opMemoryGrow:
 		b.out = b.appendCharge(appendConst(b.appendFuel(b.out), growTicks))
 	}
 }
 
-func (b *body) beforeCall() {
-	b.calls = true
+func (b *body) beforeCall(typeIndex int) {
+	if b.r.err != nil { // the type may not exist
+		return
+	}
+	callee := b.arities[typeIndex]
+	b.move(callee)
+	b.calls++
+	b.passed += int64(callee.params + callee.results)
 	b.out = indexed(indexed(b.out, opLocalGet, b.stackLocal()), opGlobalSet, b.stackGlobal())
 }
 
@@ -151,6 +190,7 @@ func (b *body) appendFuel(out []byte) []byte { return indexed(out, opGlobalGet, 
 
 // appendCharge follows the fuel and a cost: fuel -= cost; if fuel < 0 { fuel = refuel() }.
 func (b *body) appendCharge(out []byte) []byte {
+	b.blocks += blocksPerIf
 	out = indexed(append(out, opI32Sub), opGlobalSet, b.fuelGlobal())
 	out = append(b.appendFuel(out), opI32Const, 0, opI32LtS, opIf, emptyBlock, opCall, refuelFunction)
 	return append(indexed(out, opGlobalSet, b.fuelGlobal()), opEnd)

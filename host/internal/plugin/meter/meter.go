@@ -47,14 +47,16 @@ const (
 // WASI is the only module that a guest may import from.
 const WASI = "wasi_snapshot_preview1"
 
-// Bounds on what a module may declare. Each is memory that the runtime would
-// allocate outside the guest's memory limit.
+// Bounds on what a module may declare. Each is time or memory that the runtime
+// would spend outside the guest's limits.
 const (
 	MaxSize  = 32 << 20
 	MaxStack = 16 << 20 // in the units of frameWeight
 
 	maxTableEntries   = 1 << 17
 	maxItems          = 1 << 17 // in one section
+	maxDeclarations   = 1 << 11 // of types, imports, globals or exports
+	maxFunctionSize   = 1 << 20
 	maxParams         = 128
 	maxResults        = 16
 	maxFunctionLocals = 50_000

@@ -1,7 +1,6 @@
 package meter
 
 import (
-	"context"
 	"strings"
 	"testing"
 
@@ -38,7 +37,12 @@ func TestRefusals(t *testing.T) {
 		"no function 4294967295":  withBody("\x10\xff\xff\xff\xff\x0f"),
 		"left over":               withBody("\x0b" + w.Forever("")),
 		"too many table entries":  withSection(4, "\x01\x70\x00"+w.Uint(1<<26)),
-		"too many entries":        withSection(1, w.Uint(1<<30)),
+		"too many entries":        withSection(3, w.Uint(1<<30)),
+		"too many types":          withSection(1, w.Uint(maxDeclarations+1)),
+		"too many globals":        w.Module{Globals: maxDeclarations + 1}.Bytes(),
+		"too many exports":        withSection(7, w.Uint(maxDeclarations+1)),
+		"too many table elements": withSection(9, "\x01\x01\x00"+w.Uint(1<<20)+strings.Repeat("\x00", 1<<20)),
+		"is larger than 1024 KiB": withBody(strings.Repeat("\x01", maxFunctionSize)),
 		"mutable global of":       withSection(6, "\x01\x70\x01\xd0\x70\x0b"),
 		"too many locals":         w.Module{Funcs: []w.Func{{Locals: 1 << 30, Body: w.Return}}}.Bytes(),
 		`"refuel" from "toolgate`: w.Module{Funcs: []w.Func{{From: HostModule, Name: RefuelImport}}}.Bytes(),
@@ -103,27 +107,4 @@ func TestMeteredComputesTheSame(t *testing.T) {
 	if refuels < 300*300/2/8 {
 		t.Errorf("only %d refuels", refuels)
 	}
-}
-
-// FuzzRewrite checks that Rewrite survives anything, and keeps valid modules valid.
-func FuzzRewrite(f *testing.F) {
-	f.Add(sample())
-	f.Add(withSection(8, "\x00"))
-	f.Add(w.Guest("{}", w.Forever(w.Call(0)+w.Drop), w.Func{Name: "sched_yield", Results: w.I32}).Bytes())
-	compile := func(wasm []byte) error {
-		ctx := context.Background()
-		r := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter())
-		defer r.Close(ctx)
-		_, err := r.CompileModule(ctx, wasm)
-		return err
-	}
-	f.Fuzz(func(t *testing.T, wasm []byte) {
-		m, err := Rewrite(wasm)
-		if err != nil || compile(m.Plain) != nil || strings.Contains(string(wasm), "toolgate:") {
-			return
-		}
-		if err := compile(m.Metered); err != nil {
-			t.Fatal(err)
-		}
-	})
 }

@@ -27,6 +27,7 @@ const (
 	opTableGet     = 0x25
 	opTableSet     = 0x26
 	opFirstAccess  = 0x28
+	opFirstStore   = 0x36
 	opLastAccess   = 0x3e
 	opMemorySize   = 0x3f
 	opMemoryGrow   = 0x40
@@ -71,14 +72,8 @@ const (
 func (w *rewriter) skipOperands(r *reader, op byte) {
 	switch op {
 	case opUnreachable, opNop, opElse, opEnd, opReturn, opDrop, opSelect, opRefIsNull:
-	case opBlock, opLoop, opIf:
-		w.blockType(r)
 	case opBr, opBrIf, opTableGet:
 		r.u32()
-	case opBrTable:
-		for range r.length() + 1 {
-			r.u32()
-		}
 	case opSelectTyped:
 		r.expect(1, "select with several results")
 		r.valueType()
@@ -125,18 +120,22 @@ func featureOf(op byte) string {
 	return fmt.Sprintf("the unknown opcode 0x%02x", op)
 }
 
-func (w *rewriter) blockType(r *reader) {
+func (w *rewriter) blockType(r *reader) arity {
 	if !r.more() {
-		return
+		return arity{}
 	}
 	switch first := r.data[r.pos]; {
 	case first == emptyBlock:
 		r.pos++
 	case first&0xc0 == 0x40: // a negative number in one byte
 		r.valueType()
+		return arity{results: 1}
 	default:
-		r.index(len(w.params), "type")
+		if index := r.index(len(w.arities), "type"); r.err == nil {
+			return w.arities[index]
+		}
 	}
+	return arity{}
 }
 
 func memoryIndex(r *reader) { r.expect(0, "multiple memories") }

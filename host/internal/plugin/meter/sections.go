@@ -34,23 +34,28 @@ const (
 	kindGlobal   = 3
 )
 
+// addedGlobals are the fuel and the stack use.
+const addedGlobals = 2
+
 // rewriter holds what earlier sections declared. The added imports come
 // first, so every function index moves up. All else is appended,
 // and an index that would reach an addition is refused.
 type rewriter struct {
-	params        []int // by type
+	arities       []arity // by type
 	imports       int
-	types         []int // by defined function
+	types         []int // by function, imports first
 	globals       int
 	mutable       []int
 	globalExports []string
 	tableEntries  int
 	bodies        int
 	locals        int
+	elements      int
+	totalEffort   int64
 }
 
-func (w *rewriter) refuelType() int  { return len(w.params) }
-func (w *rewriter) bulkType() int    { return len(w.params) + 1 }
+func (w *rewriter) refuelType() int  { return len(w.arities) }
+func (w *rewriter) bulkType() int    { return len(w.arities) + 1 }
 func (w *rewriter) fuelGlobal() int  { return w.globals }
 func (w *rewriter) stackGlobal() int { return w.globals + 1 }
 
@@ -58,7 +63,18 @@ func (w *rewriter) appendSection(out []byte, id byte, sections map[byte]*reader)
 	if sections[id] == nil {
 		return out
 	}
+	if what, few := fewItems(id); few {
+		peek := *sections[id]
+		peek.atMost(maxDeclarations, what)
+		sections[id].err = peek.err
+	}
 	return appendSized(append(out, id), w.section(id, sections[id], sections[startSection]))
+}
+
+// fewItems names the sections that wazero goes through again for each function.
+func fewItems(id byte) (what string, few bool) {
+	what, few = map[byte]string{typeSection: "types", importSection: "imports", globalSection: "globals", exportSection: "exports"}[id]
+	return what, few
 }
 
 func (w *rewriter) section(id byte, r, start *reader) []byte {
@@ -78,7 +94,7 @@ func (w *rewriter) section(id byte, r, start *reader) []byte {
 		return vector(r, 0, nil, copied(memory))
 	case globalSection:
 		counter := []byte{typeI32, 1, opI32Const, 0, opEnd}
-		return append(append(vector(r, 2, nil, w.global), counter...), counter...)
+		return append(append(vector(r, addedGlobals, nil, w.global), counter...), counter...)
 	case exportSection:
 		added, count := w.addedExports(r, start)
 		return vector(r, count, added, w.export)
@@ -120,10 +136,11 @@ func (w *rewriter) signature(r *reader) {
 	for range params {
 		r.valueType()
 	}
-	for range r.atMost(maxResults, "results for one function") {
+	results := r.atMost(maxResults, "results for one function")
+	for range results {
 		r.valueType()
 	}
-	w.params = append(w.params, params)
+	w.arities = append(w.arities, arity{params, results})
 }
 
 func hostImport(out []byte, name string, typeIndex int) []byte {
@@ -136,16 +153,16 @@ func (w *rewriter) importEntry(r *reader) {
 	if r.byte() != kindFunction || module != WASI {
 		r.fail("the module imports %.80q from %.80q, but plugins may import only functions of %s", name, module, WASI)
 	}
-	r.index(len(w.params), "type")
+	w.function(r)
 	w.imports++
 }
 
 func (w *rewriter) function(r *reader) {
-	w.types = append(w.types, r.index(len(w.params), "type"))
+	w.types = append(w.types, r.index(len(w.arities), "type"))
 }
 
 func (w *rewriter) functionIndex(out []byte, r *reader) []byte {
-	return appendUint(out, r.index(w.imports+len(w.types), "function")+addedFunctions)
+	return appendUint(out, r.index(len(w.types), "function")+addedFunctions)
 }
 
 func (w *rewriter) table(r *reader) {
@@ -251,7 +268,8 @@ func (w *rewriter) element(out []byte, r *reader) []byte {
 	if flags&expressions != 0 {
 		each = w.constant
 	}
-	count := r.length()
+	count := r.atMost(maxTableEntries-w.elements, "table elements")
+	w.elements += count
 	out = appendUint(out, count)
 	for range count {
 		out = each(out, r)
