@@ -74,16 +74,13 @@ func TestHostileGuestsFailOneCallAndOnlyTheOperatorLearnsWhy(t *testing.T) {
 			denial := alice.call(name, `{"text": "unseen"}`).denied(code)
 			lacks(t, denial.body, fault.Cause, guests.PanicText, "unseen")
 			contains(t, linesWith(g.log(), "plugin "+name+":"), fault.Cause)
-			if hook == "check" { // a call is recorded before its result exists
-				causes[denial.decision.ID] = fault.Cause
-			}
+			causes[denial.decision.ID] = fault.Cause
 		}
 		bob.call("run", `{}`).allowed()
 	}
 	g.forwarded(2 * len(faults)) // bob's, and those whose results were withheld
-	audit := g.run("audit", "export").exits(0).stdout
 	for id, cause := range causes {
-		contains(t, linesWith(audit, id), cause)
+		g.run("audit", "show", id).exits(0, cause)
 	}
 }
 
