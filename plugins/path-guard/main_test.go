@@ -31,6 +31,10 @@ func TestPaths(t *testing.T) {
 	expect(t, based, "allow:", `"."`, `"../b"`, `"b/c:d"`)
 	expect(t, based, "deny: A path in p", `""`, `"../.."`, `"~"`, `"./~/x"`, `"$HOME"`, `"-x"`, `"file:///w"`, `"C:/w"`, `" /x"`,
 		`"/w/.. "`, `"[\"/x\"]"`, `"..\\.."`, `"/w/a\u0000"`, `"/w/a\nb"`, `"`+strings.Repeat("a", maxPath+1)+`"`)
+	// Cleaning drops the first element, but the server reads it.
+	expect(t, based, "deny: A path in p starts", `"~/../x"`, `"./~/../x"`, `"$HOME/../x"`, `"file:///../x"`, `"C:/../x"`, `"-o/../x"`,
+		`"[\"/x\",\"/../../y\"]"`)
+	expect(t, based, "allow:", `"./"`, `"b/~/../c"`, `"b/$c/-d"`)
 	expect(t, `{"arguments":["p"],"roots":["/"]}`, "allow:", `"/x"`)
 }
 

@@ -26,21 +26,38 @@ func normalise(text, base string) (string, error) {
 	case path.IsAbs(text):
 		return path.Clean(text), nil
 	}
-	return resolve(path.Clean(text), base)
+	return resolve(text, base)
 }
 
-// resolve takes a clean path, since some servers drop the "./" of "./~" before they expand it.
 func resolve(relative, base string) (string, error) {
-	first, _, _ := strings.Cut(relative, "/")
-	switch {
-	case strings.Contains(first, ":"):
-		return "", errors.New("starts like a URL or a drive")
-	case strings.ContainsAny(first[:1], `~$-["`): // a home folder, a variable, an option, JSON
-		return "", errors.New("starts with " + first[:1] + ", which a server may interpret")
-	case base == "":
+	// A server may read the start as written ("~/../x"), without its "./", or after cleaning ("a/../~").
+	for _, reading := range []string{withoutLeadingDots(relative), path.Clean(relative)} {
+		if err := checkStart(reading); err != nil {
+			return "", err
+		}
+	}
+	if base == "" {
 		return "", errors.New("is not absolute")
 	}
 	return path.Join(base, relative), nil
+}
+
+func withoutLeadingDots(relative string) string {
+	for strings.HasPrefix(relative, "./") {
+		relative = strings.TrimLeft(relative[1:], "/")
+	}
+	return relative
+}
+
+func checkStart(relative string) error {
+	first, _, _ := strings.Cut(relative, "/")
+	switch {
+	case strings.Contains(first, ":"):
+		return errors.New("starts like a URL or a drive")
+	case strings.IndexAny(first, `~$-["`) == 0: // a home folder, a variable, an option, JSON
+		return errors.New("starts with " + first[:1] + ", which a server may interpret")
+	}
+	return nil
 }
 
 // isBlank includes the byte order mark, which JavaScript trims.
