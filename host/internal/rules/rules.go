@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -148,7 +149,7 @@ func (s *Set) read(ctx context.Context, source string, named diag.Position) (*Ru
 	for _, use := range uses {
 		s.tried.Store(use.Name, true)
 		if loaded, err := s.loadPlugin(ctx, use); err != nil {
-			problems.Add(use.At, "%v", err)
+			problems.Add(use.At, "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
 		} else {
 			r.plugins[use] = loaded
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
@@ -66,11 +67,15 @@ func (l *Loader) readConfig() (*config.Config, diag.Problems) {
 func (l *Loader) NewSet(cfg *config.Config) (_ *rules.Set, err error) {
 	if l.host == nil {
 		options := plugin.Options{Instances: cfg.Bounds.PluginInstances, Log: l.Log}
+		cache := filepath.Join(cfg.DataDir, "cache")
 		if l.Serving {
-			options.CacheDir = filepath.Join(cfg.DataDir, "cache")
-			if err := os.MkdirAll(options.CacheDir, 0o700); err != nil {
+			if err := os.MkdirAll(cache, 0o700); err != nil {
 				return nil, err
 			}
+		}
+		// A check by another user, such as root, must not leave files that the gateway cannot read.
+		if info, err := os.Stat(cache); l.Serving || cfg.DataDir != "" && err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+			options.CacheDir = cache
 		}
 		if l.host, err = plugin.NewHost(options); err != nil {
 			return nil, err
