@@ -61,6 +61,7 @@ type Upstream struct {
 	Isolation    string // IsolateGrant, IsolateSession or IsolateShared
 	Protocol     string // a revision, or empty to find out
 	Policy       string // a path or "builtin:NAME"; empty for none
+	Pins         string // the file of pinned tool definitions; empty for none
 	Timeout      time.Duration
 	StartTimeout time.Duration
 	IdleTimeout  time.Duration

@@ -23,6 +23,7 @@ func readUpstream(t *table, name string) *Upstream {
 		Isolation:    t.choice("isolation", IsolateGrant, IsolateGrant, IsolateSession, IsolateShared),
 		Protocol:     t.choice("protocol", "auto", "auto", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"),
 		Policy:       readPolicy(t),
+		Pins:         t.path("pins", ""),
 		Timeout:      t.duration("timeout", 10*time.Minute),
 		StartTimeout: t.duration("start_timeout", 30*time.Second),
 		IdleTimeout:  t.duration("idle_timeout", 15*time.Minute),

@@ -1,0 +1,78 @@
+// Package schema checks a call's arguments against its tool's input schema.
+// Neither is trusted, so the work is counted before it is done.
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+const (
+	maxSchemaSize = 256 << 10
+	maxCached     = 512
+	maxCachedSize = 4 << 20
+)
+
+// Checker keeps the schemas that it has compiled. Its zero value is ready, and
+// it is safe for concurrent use.
+type Checker struct {
+	mu     sync.Mutex
+	byText map[string]func() (*compiled, error)
+	size   int
+}
+
+// Check returns a clause that says how the arguments miss the schema, or "" if they
+// fit. The clause names fields and never quotes a value of the arguments. An error
+// means that the schema is missing or cannot be used.
+func (c *Checker) Check(inputSchema, arguments wire.Value) (mismatch string, err error) {
+	switch {
+	case inputSchema.Missing():
+		return "", errors.New("the tool declares no input schema")
+	case len(inputSchema) > maxSchemaSize:
+		return "", fmt.Errorf("the tool's input schema is larger than %d KiB", maxSchemaSize>>10)
+	}
+	s, err := c.entry(inputSchema)()
+	if err != nil {
+		return "", fmt.Errorf("the tool's input schema cannot be used: %w", err)
+	}
+	if arguments.Missing() {
+		arguments = wire.Empty
+	}
+	return s.check(arguments)
+}
+
+// entry compiles outside the lock, so that a slow schema delays only its own tool.
+func (c *Checker) entry(text wire.Value) func() (*compiled, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if found := c.byText[string(text)]; found != nil {
+		return found
+	}
+	if c.byText == nil || len(c.byText) >= maxCached || c.size+len(text) > maxCachedSize {
+		c.byText, c.size = map[string]func() (*compiled, error){}, 0
+	}
+	key := string(text)
+	c.byText[key] = sync.OnceValues(func() (*compiled, error) { return compile(wire.Value(key)) })
+	c.size += len(key)
+	return c.byText[key]
+}
+
+func (c *compiled) check(arguments wire.Value) (mismatch string, err error) {
+	value, err := decode(arguments, "args", maxArgumentValues)
+	if err == nil {
+		err = (&survey{compiled: c}).visit(c.root, value, 0)
+	}
+	if err != nil {
+		return err.Error(), nil
+	}
+	err = c.root.Validate(value)
+	if failure, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
+		return explain("args", failure), nil
+	}
+	return "", err
+}
