@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -53,6 +54,9 @@ func checkPolicies(ctx context.Context, loader *server.Loader, files []string, n
 		source, err := filepath.Abs(file)
 		if err != nil {
 			return nil, err
+		}
+		if strings.HasPrefix(file, "builtin:") {
+			source = file
 		}
 		_, found := set.Load(ctx, source, diag.Position{File: file})
 		problems = append(problems, found...)

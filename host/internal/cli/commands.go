@@ -6,12 +6,15 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.serveCommand(),
 		a.checkCommand(),
+		a.presetCommand(),
 		a.callCommand(),
 		a.connectCommand(),
 		a.relayCommand(),
 		a.versionCommand(),
 		a.auditCommand(),
 		a.grantCommand(),
+		a.handleCommand(),
 		a.pluginCommand(),
+		a.pinCommand(),
 	}
 }

@@ -54,24 +54,15 @@ func (a *app) grantCommand() *cobra.Command {
 }
 
 func (a *app) withGrants(run func(context.Context, auth.Manager, []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		cfg, err := config.Load(a.configPath)
-		if err != nil {
-			return err
-		}
-		s, err := store.Open(cfg.DataDir)
-		if err != nil {
-			return err
-		}
-		defer s.Close()
+	return a.withStore(func(cmd *cobra.Command, cfg *config.Config, s *store.Store, args []string) error {
 		before, _ := s.Version(cmd.Context(), auth.Space)
-		err = run(cmd.Context(), auth.Manager{Store: s, Config: cfg}, args)
+		err := run(cmd.Context(), auth.Manager{Store: s, Config: cfg}, args)
 		after, _ := s.Version(cmd.Context(), auth.Space)
 		if _, stopped := os.Stat(cfg.URLFile()); stopped == nil && after != before {
 			time.Sleep(auth.Propagation) // so that a script's next command sees the change
 		}
 		return err
-	}
+	})
 }
 
 func (a *app) listGrants(ctx context.Context, m auth.Manager, _ []string) error {

@@ -78,7 +78,7 @@ func reject(status, code int, format string, args ...any) error {
 
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	set := e.Current()
-	r := &request{Endpoint: e, http: req, set: set, out: newStream(w, req, set.Config.Bounds.WriteTimeout)}
+	r := &request{Endpoint: e, http: req, client: req.RemoteAddr, set: set, out: newStream(w, req, set.Config.Bounds.WriteTimeout)}
 	defer r.releaseSet()
 	defer r.freeSlot()
 	reply, err := r.serve()
@@ -186,7 +186,7 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 		r.Log.Error("a grant's policy does not load", "grant", r.grant.Name, "error", err)
 		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant's policy does not load; the operator can see why in the gateway's log")
 	}
-	r.tenant = r.tenantOf(r.grant)
+	r.tenant, r.pins, r.timeout = r.tenantOf(r.grant), r.set.Pins(u.Name), u.Timeout
 	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Opener: r.rules}
 	if u.Isolation == config.IsolateShared && u.Policy != "" { // not whichever grant comes first
 		r.route.Opener, err = r.set.For(r.http.Context(), u.Name, "")

@@ -169,13 +169,14 @@ func (r *request) judgeRetry(e *errand) (_ wire.Reply, refused bool) {
 	if method := r.message.Method; method != wire.CallTool {
 		return wire.Failure(errClosed(method)), !r.rules.Opens(method)
 	}
-	call, err := r.toolCall(r.message.Params, nil)
+	call, route, err := r.toolCall(r.message.Params, nil)
 	if err == nil {
 		err = r.checkParamHeaders()
 	}
 	if err != nil {
 		return wire.Failure(err), true
 	}
+	defer route.Untie()
 	return r.Gate.Resume(r.http.Context(), call)
 }
 

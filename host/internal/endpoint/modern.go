@@ -80,7 +80,7 @@ func (r *request) checkParamHeaders() error {
 	if r.message.Method != wire.CallTool {
 		return nil
 	}
-	call, err := r.toolCall(r.message.Params, nil)
+	call, _, err := r.toolCall(r.message.Params, nil)
 	if err != nil || r.Gate.Refuses(call) {
 		return err
 	}

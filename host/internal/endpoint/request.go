@@ -5,11 +5,12 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -18,14 +19,17 @@ import (
 // request is one HTTP request. Its fields are filled in as it passes the door.
 type request struct {
 	*Endpoint
-	http *http.Request
-	out  *stream
-	set  *rules.Set // nil once it has been let go
+	http   *http.Request
+	client string // the remote address
+	out    *stream
+	set    *rules.Set // nil once it has been let go
 
-	grant  *auth.Grant
-	rules  *rules.Rules
-	tenant *tenant
-	route  upstream.Route
+	grant   *auth.Grant
+	rules   *rules.Rules
+	pins    *pin.Pins
+	timeout time.Duration // the upstream's
+	tenant  *tenant
+	route   upstream.Route
 
 	message *wire.Message
 	modern  bool
@@ -91,10 +95,11 @@ func (r *request) relay(ctx context.Context, params wire.Value, client upstream.
 	}
 	switch method := r.message.Method; {
 	case method == wire.CallTool:
-		call, err := r.toolCall(params, client)
+		call, route, err := r.toolCall(params, client)
 		if err != nil {
 			return wire.Reply{}, err
 		}
+		defer route.Untie()
 		return r.Gate.Call(ctx, call)
 	case method == wire.ListTools:
 		return r.listTools(ctx, params, client)
@@ -112,23 +117,6 @@ func errClosed(method string) error {
 	return wire.Errorf(mcp.METHOD_NOT_FOUND, "method %q is unknown or closed; the operator opens methods under \"methods\" in the policy", method)
 }
 
-func (r *request) toolCall(params wire.Value, client upstream.Client) (*gate.Call, error) {
-	tool, arguments, err := wire.ToolCall(params)
-	if err != nil {
-		return nil, err
-	}
-	forward := func(ctx context.Context, judged wire.Value) (wire.Reply, error) {
-		if string(judged) != string(arguments) {
-			params = params.With("arguments", judged)
-		}
-		return r.route.Do(ctx, wire.CallTool, params, client)
-	}
-	return &gate.Call{
-		Tool: tool, Arguments: arguments, Grant: r.grant, Rules: r.rules,
-		Session: r.route.Session, Client: r.http.RemoteAddr, Forward: forward,
-	}, nil
-}
-
 // listTools answers with one page, so that no page can escape the filter.
 func (r *request) listTools(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
 	if cursor := params.Get("cursor"); !cursor.Missing() && string(cursor) != `""` {
@@ -140,7 +128,7 @@ func (r *request) listTools(ctx context.Context, params wire.Value, client upstr
 	}
 	shown := []wire.Value{}
 	for _, tool := range listing.Tools {
-		if r.rules.Lists(tool.Name) {
+		if r.rules.Lists(tool.Name) && (r.pins == nil || r.pins.Holds(tool.Name, tool.Definition)) {
 			shown = append(shown, r.forEra(tool.Definition))
 		}
 	}

@@ -8,8 +8,11 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/schema"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -18,9 +21,22 @@ import (
 // Gate judges calls, records them and forwards those that pass.
 type Gate struct {
 	Counters *store.Counters
+	Handles  *handle.Registry
 	Audit    *audit.Log
 	Log      *slog.Logger
 	Now      func() time.Time
+
+	schemas schema.Checker
+}
+
+// Upstream is where one call goes.
+type Upstream interface {
+	// Definition is the tool as the upstream lists it; absent if it does not.
+	Definition(ctx context.Context, tool string) (wire.Value, error)
+	// Process names the process that will get the call; empty if there is none of ours.
+	Process(ctx context.Context) (string, error)
+	// Forward sends the call, with the arguments that were judged.
+	Forward(ctx context.Context, arguments wire.Value) (wire.Reply, error)
 }
 
 // Call is one tools/call.
@@ -29,10 +45,13 @@ type Call struct {
 	Arguments wire.Value
 	Grant     *auth.Grant
 	Rules     *rules.Rules
-	Session   string // empty where the client has none
-	Client    string // the remote address
-	// Forward sends the call upstream, with the arguments that were judged.
-	Forward func(ctx context.Context, arguments wire.Value) (wire.Reply, error)
+	Session   string    // empty where the client has none
+	Client    string    // the remote address
+	Pins      *pin.Pins // nil if the upstream has none
+	Upstream  Upstream
+	Timeout   time.Duration // the upstream's
+	// Lifetime bounds a call that must run on after its client has gone.
+	Lifetime context.Context
 }
 
 // passage is a call on its way through the gate.
@@ -41,6 +60,7 @@ type passage struct {
 	*Call
 	judged      policy.Call // holds a plugin's replacement arguments, once there are any
 	resumed     bool
+	ticket      *handle.Ticket
 	reservation *store.Reservation
 	rewriter    *policy.PluginUse // the plugin that replaced the arguments
 	asker       *refusal          // set if a plugin wants a person to decide
@@ -60,18 +80,25 @@ func (g *Gate) Call(ctx context.Context, c *Call) (wire.Reply, error) {
 		p.refund(ctx)
 		return refused.reply(p.id), nil
 	}
-	sent := g.Now()
-	reply, err := c.Forward(ctx, p.judged.Arguments)
-	latency := g.Now().Sub(sent)
+	return p.forward(ctx)
+}
+
+func (p *passage) forward(ctx context.Context) (wire.Reply, error) {
+	if p.ticket != nil && p.ticket.Changes() && ctx.Err() == nil {
+		ctx = p.Lifetime // or a sandbox could be made that nobody owns
+	}
+	sent := p.Now()
+	reply, err := p.Upstream.Forward(ctx, p.judged.Arguments)
+	latency := p.Now().Sub(sent)
 	if upstream.NotSent(err) {
 		p.refund(ctx)
 	}
-	var withheld *refusal
-	if err == nil {
+	reply, withheld := p.settleHandles(ctx, reply)
+	if err == nil && withheld == nil {
 		reply, withheld = p.checkReply(ctx, reply)
 	}
 	p.conclude(reply, err, withheld, latency)
-	if withheld != nil {
+	if err == nil && withheld != nil {
 		return withheld.reply(p.id), nil
 	}
 	return reply, err
@@ -91,6 +118,12 @@ func (g *Gate) Resume(ctx context.Context, c *Call) (denial wire.Reply, denied b
 // admit runs the checks in order. The first refusal wins.
 func (p *passage) admit(ctx context.Context) *refusal {
 	if r := p.enforce(byPolicy(p.Rules.Judge(&p.judged))); r != nil {
+		return r
+	}
+	if r := p.checkDefinition(ctx); r != nil {
+		return r
+	}
+	if r := p.claimHandles(ctx); r != nil {
 		return r
 	}
 	if r := p.enforce(p.reserve(ctx)); r != nil {

@@ -53,8 +53,9 @@ func (c *Call) counter(limit *policy.Limit) store.Charge {
 	}
 }
 
-// refund gives back the charge of a call that certainly did not reach the upstream.
+// refund gives back the quota and capacity of a call that certainly did not reach the upstream.
 func (p *passage) refund(ctx context.Context) {
+	p.cancelHandles(ctx)
 	if p.reservation == nil {
 		return
 	}

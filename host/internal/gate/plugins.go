@@ -14,7 +14,7 @@ import (
 func (p *passage) pluginInput(result wire.Value) *plugin.Input {
 	return &plugin.Input{
 		Tool: p.Tool, Arguments: p.judged.Arguments, Upstream: p.Grant.Upstream,
-		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Result: result,
+		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Handle: p.namedHandle(), Result: result,
 	}
 }
 

@@ -12,8 +12,9 @@ import (
 // refusal is a denial with what only the gate knows about it.
 type refusal struct {
 	policy.Denial
-	retryAfter time.Duration
-	cause      error // for the operator, never the agent
+	retryAfter  time.Duration
+	cause       error // for the operator, never the agent
+	upstreamErr error // set if the call could not be judged without its upstream
 }
 
 func byPolicy(d *policy.Denial) *refusal {
@@ -34,8 +35,17 @@ func (p *passage) unavailable(what string, err error) *refusal {
 	return r
 }
 
+func unreachable(err error) *refusal {
+	r := refuse(policy.Unavailable, "", "%v", err)
+	r.upstreamErr = err
+	return r
+}
+
 // reply words the refusal as a tool result, so that the model reads it.
 func (r *refusal) reply(id string) wire.Reply {
+	if r.upstreamErr != nil {
+		return wire.Failure(r.upstreamErr)
+	}
 	decision := struct {
 		ID         string      `json:"id"`
 		Code       policy.Code `json:"code"`

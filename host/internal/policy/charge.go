@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -55,12 +54,8 @@ func (l *Limit) amount(c *Call) (amount int64, f *fault) {
 	if l.incrementFrom == nil {
 		return l.increment, nil
 	}
-	f = l.incrementFrom.visit(c, func(v wire.Value) *fault {
-		n, f := numberArgument(v)
-		if f == nil && n.float < 0 {
-			return &fault{complaint: "must not be negative"}
-		}
-		amount = int64(min(math.Ceil(n.float), overMax))
+	f = l.incrementFrom.visit(c, func(v wire.Value) (f *fault) {
+		amount, f = wholeAmount(v)
 		return f
 	})
 	return amount, f

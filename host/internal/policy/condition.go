@@ -32,9 +32,13 @@ type condition struct {
 type conditions []*condition
 
 func readConditions(list *jsonc.Node, over quantifier, redacted []*path) conditions {
+	return readConditionsWith(readPath, list, over, redacted)
+}
+
+func readConditionsWith(readPath func(*jsonc.Node) *path, list *jsonc.Node, over quantifier, redacted []*path) conditions {
 	var all conditions
 	for _, n := range list.Elements() {
-		if c := readCondition(n, over); c != nil {
+		if c := readCondition(readPath, n, over); c != nil {
 			c.secret = slices.ContainsFunc(redacted, c.path.overlaps)
 			all = append(all, c)
 		}
@@ -42,7 +46,7 @@ func readConditions(list *jsonc.Node, over quantifier, redacted []*path) conditi
 	return all
 }
 
-func readCondition(n *jsonc.Node, over quantifier) *condition {
+func readCondition(readPath func(*jsonc.Node) *path, n *jsonc.Node, over quantifier) *condition {
 	if !n.Object("path", "op", "value", "default") {
 		return nil
 	}

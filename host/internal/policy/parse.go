@@ -32,7 +32,7 @@ func parse(file string, text []byte) (*Policy, diag.Problems) {
 	var problems diag.Problems
 	hash := sha256.Sum256(text)
 	p := &Policy{File: file, Hash: hex.EncodeToString(hash[:]), root: jsonc.Read(file, text, &problems)}
-	if p.root.Object("version", "default", "hide", "hide_denied", "methods", "mode", "redact", "all_tools", "tools") {
+	if p.root.Object("version", "default", "hide", "hide_denied", "methods", "mode", "redact", "all_tools", "tools", "handles", "needs_own_process") {
 		p.read(p.root)
 	}
 	slices.SortFunc(p.limits, func(a, b *Limit) int { return comparePositions(a.At, b.At) })
@@ -59,6 +59,8 @@ func (p *Policy) read(root *jsonc.Node) {
 			p.redacted = append(p.redacted, secret)
 		}
 	}
+	p.NeedsOwnProcess = root.Get("needs_own_process").Flag()
+	p.readHandles(root.Get("handles"))
 	p.readAllTools(root.Get("all_tools"))
 	if !allow {
 		p.unlisted.deniedBy = DefaultRule
@@ -99,9 +101,10 @@ func checkToolName(n *jsonc.Node) {
 
 func (p *Policy) readAllTools(n *jsonc.Node) {
 	p.unlisted = &tool{}
-	if !n.Object("limits", "plugins") {
+	if !n.Object("limits", "plugins", "validate_arguments") {
 		return
 	}
+	p.unlisted.schemaBy = readValidation(n, "")
 	p.unlisted.limits, p.unlisted.plugins = readLimits(n.Get("limits"), "", p.redacted), readPlugins(n.Get("plugins"))
 	for _, l := range p.unlisted.limits {
 		l.allTools = true
@@ -110,10 +113,10 @@ func (p *Policy) readAllTools(n *jsonc.Node) {
 }
 
 func (p *Policy) readTool(n *jsonc.Node) *tool {
-	if !n.Object("action", "reason", "require", "deny_if", "approve_if", "limits", "rate_limit", "plugins") {
+	if !n.Object("action", "reason", "require", "deny_if", "approve_if", "limits", "rate_limit", "plugins", "validate_arguments") {
 		return nil
 	}
-	t := &tool{reason: n.Get("reason").Text()}
+	t := &tool{reason: n.Get("reason").Text(), schemaBy: readValidation(n, p.unlisted.schemaBy)}
 	switch action := n.Get("action"); action.Choice("allow", "deny", "require_approval") {
 	case "deny":
 		t.deniedBy = action.Pointer()
@@ -131,6 +134,17 @@ func (p *Policy) readTool(n *jsonc.Node) *tool {
 	t.limits, t.plugins = slices.Concat(p.unlisted.limits, limits), slices.Concat(p.unlisted.plugins, plugins)
 	p.limits, p.plugins = append(p.limits, limits...), append(p.plugins, plugins...)
 	return t
+}
+
+func readValidation(n *jsonc.Node, inherited string) (rule string) {
+	setting := n.Get("validate_arguments")
+	if setting == nil {
+		return inherited
+	}
+	if setting.Flag() {
+		return setting.Pointer()
+	}
+	return ""
 }
 
 func readPlugins(list *jsonc.Node) []*PluginUse {

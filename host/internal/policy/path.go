@@ -9,11 +9,12 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-// path names values in a call: arguments, or the grant's name or a label.
+// path names values in a call: arguments, its result, or the grant's name or a label.
 type path struct {
-	text  string
-	steps []step // into the arguments; none if the path is the grant's
-	label string // set for grant.labels.x
+	text     string
+	steps    []step // into the arguments; none if the path is the grant's
+	label    string // set for grant.labels.x
+	ofResult bool   // the steps go into the result instead
 }
 
 // step enters an object by name or, if it has no name, a list by index.
@@ -28,6 +29,16 @@ const anyIndex = -1
 
 // readPath is nil if n is absent or not a path.
 func readPath(n *jsonc.Node) *path {
+	p := readAnyPath(n)
+	if p != nil && p.ofResult {
+		n.Fail(`there is no result yet when this is read; use a path that starts with "args."`)
+		return nil
+	}
+	return p
+}
+
+// readAnyPath is readPath for what is read after the call, and so may be under "result".
+func readAnyPath(n *jsonc.Node) *path {
 	if !n.Is(wire.String) {
 		return nil
 	}
@@ -55,10 +66,13 @@ func parsePath(text string) (p *path, ok bool) {
 		p.label = label
 		return p, isName(label)
 	}
-	if !strings.HasPrefix(text, "args.") {
-		return p, text == "grant.name"
+	root := "result"
+	if p.ofResult = strings.HasPrefix(text, root); !p.ofResult {
+		if root = "args"; !strings.HasPrefix(text, "args.") {
+			return p, text == "grant.name"
+		}
 	}
-	for rest := text[len("args"):]; rest != ""; {
+	for rest := text[len(root):]; rest != ""; {
 		next, after, ok := cutStep(rest)
 		if !ok {
 			return nil, false
@@ -93,7 +107,7 @@ func isName(name string) bool {
 	return name != "" && name == strings.TrimSpace(name) && !strings.ContainsAny(name, "[]*")
 }
 
-func (p *path) ofGrant() bool { return len(p.steps) == 0 }
+func (p *path) ofGrant() bool { return len(p.steps) == 0 && !p.ofResult }
 
 // fansOut reports whether p has a [*], and so may name many values.
 func (p *path) fansOut() bool { return strings.Contains(p.text, "[*]") }
@@ -109,7 +123,7 @@ func (p *path) overlaps(other *path) bool {
 			return false
 		}
 	}
-	return !p.ofGrant() && !other.ofGrant()
+	return !p.ofGrant() && !other.ofGrant() && p.ofResult == other.ofResult
 }
 
 // fault is why a call cannot be judged: a server might read it otherwise than we do.
@@ -135,6 +149,8 @@ func (p *path) visit(c *Call, test func(wire.Value) *fault) *fault {
 	root := c.Arguments
 	if p.ofGrant() {
 		root = p.grantValue(c)
+	} else if p.ofResult {
+		root = c.result
 	}
 	return walk(root, p.steps, test).of(p.text)
 }

@@ -18,22 +18,26 @@ type Policy struct {
 	File   string
 	Hash   string // SHA-256 of the text, in hex
 	Report bool   // "mode" is "report"; the answers here stay the same, and the caller relents
+	// NeedsOwnProcess says that only a process per grant keeps agents apart.
+	NeedsOwnProcess bool
 
-	root       *jsonc.Node // nil for DenyAll
-	tools      map[string]*tool
-	unlisted   *tool
-	hidden     map[string]string // tool name or "*" to its rule
-	hideDenied bool
-	methods    methodSet
-	redacted   []*path
-	limits     []*Limit
-	plugins    []*PluginUse
+	root        *jsonc.Node // nil for DenyAll
+	tools       map[string]*tool
+	unlisted    *tool
+	hidden      map[string]string // tool name or "*" to its rule
+	hideDenied  bool
+	methods     methodSet
+	redacted    []*path
+	limits      []*Limit
+	plugins     []*PluginUse
+	handleRules map[string][]*handleRule // by tool
 }
 
 // tool is everything that applies to one tool, with all_tools folded in.
 type tool struct {
 	deniedBy   string // the rule that denies every call, if any
 	approvalBy string // the rule that sends every call for approval, if any
+	schemaBy   string // the rule that has its arguments checked against its schema, if any
 	reason     string
 	require    []*rule
 	denyIf     []*rule
@@ -56,6 +60,8 @@ type Call struct {
 	Arguments wire.Value // an object, or absent
 	Grant     string
 	Labels    map[string]string
+
+	result wire.Value // set while a step's outcome is read
 }
 
 // DenyAll is the policy of a grant that has none.
@@ -130,6 +136,9 @@ func (p *Policy) Lists(tool string) bool {
 	neverCallable := !p.Report && (t.deniedBy != "" || slices.ContainsFunc(t.denyIf, (*rule).unconditional))
 	return p.hiddenBy(tool) == "" && (!p.hideDenied || !neverCallable)
 }
+
+// ValidatesArguments is the rule that holds a tool's arguments to its input schema, or "".
+func (p *Policy) ValidatesArguments(tool string) string { return p.tool(tool).schemaBy }
 
 // Limits is every limit, in the order of the file.
 func (p *Policy) Limits() []*Limit { return p.limits }

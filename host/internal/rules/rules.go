@@ -16,8 +16,10 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/policies"
 )
 
 // Rules is a policy whose plugins are ready to run.
@@ -42,6 +44,7 @@ type Set struct {
 	Config *config.Config
 
 	host    *plugin.Host
+	pins    map[string]*pin.Pins // by upstream; set by LoadAll
 	holders atomic.Int64
 	loading sync.Mutex
 	loaded  sync.Map // source to *entry
@@ -67,20 +70,36 @@ func (s *Set) LoadAll(ctx context.Context) diag.Problems {
 	cfg := s.Config
 	var problems diag.Problems
 	seen := map[string]bool{"": true}
-	load := func(source string, key ...string) {
+	load := func(source, upstream string, key ...string) {
+		r, found := s.Load(ctx, source, cfg.Position(key...))
 		if !seen[source] {
-			seen[source] = true
-			_, found := s.Load(ctx, source, cfg.Position(key...))
-			problems = append(problems, found...)
+			seen[source], problems = true, append(problems, found...)
+		}
+		if err := r.suits(cfg.Upstreams[upstream]); err != nil {
+			problems.Add(cfg.Position("upstreams", upstream, "isolation"), "%v", err)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
-		load(cfg.Upstreams[name].Policy, "upstreams", name, "policy")
+		load(cfg.Upstreams[name].Policy, name, "upstreams", name, "policy")
 	}
 	for _, name := range cfg.GrantOrder {
-		load(cfg.Grants[name].Policy, "grants", name, "policy")
+		load(cfg.Grants[name].Policy, cfg.Grants[name].Upstream, "grants", name, "policy")
 	}
-	return append(problems, s.checkPluginTables(ctx)...)
+	return slices.Concat(problems, s.loadPins(), s.checkPluginTables(ctx))
+}
+
+// suits takes nil for what did not load, which has been reported already.
+func (r *Rules) suits(u *config.Upstream) error {
+	if r == nil || u == nil || !r.NeedsOwnProcess {
+		return nil
+	}
+	if u.Isolation == config.IsolateShared {
+		return fmt.Errorf(`the policy %s needs a process per grant to keep agents apart, but upstream %q has isolation = "shared"; remove that`, r.File, u.Name)
+	}
+	if u.URL != "" {
+		return fmt.Errorf("the policy %s needs a process per grant to keep agents apart, but upstream %q is one server at a url; start it with command", r.File, u.Name)
+	}
+	return nil
 }
 
 // For is the rules of a grant on an upstream. own is the grant's own policy, if
@@ -94,7 +113,13 @@ func (s *Set) For(ctx context.Context, upstream, own string) (*Rules, error) {
 		own = u.Policy
 	}
 	r, problems := s.Load(ctx, own, diag.Position{File: own})
-	return r, problems.Err()
+	if r == nil {
+		return nil, problems
+	}
+	if err := r.suits(u); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 // retryAfter is how long a broken policy is not read again.
@@ -133,9 +158,9 @@ func (s *Set) cached(source string) *entry {
 
 func (s *Set) read(ctx context.Context, source string, named diag.Position) (*Rules, diag.Problems) {
 	var problems diag.Problems
-	text, err := diag.ReadText(source)
+	text, err := ReadPolicy(source)
 	if err != nil {
-		problems.Add(named, "cannot read the policy %s: %v; correct the path or create the file", diag.Short(source), cause(err))
+		problems.Add(named, "cannot read the policy %s: %v; correct the name or create the file", diag.Short(source), cause(err))
 		return nil, problems
 	}
 	p, problems := policy.Parse(diag.Short(source), text)
@@ -159,6 +184,18 @@ func (s *Set) read(ctx context.Context, source string, named diag.Position) (*Ru
 		return nil, problems
 	}
 	return r, problems
+}
+
+// ReadPolicy is the text of a policy file, or of a preset named "builtin:NAME".
+func ReadPolicy(source string) ([]byte, error) {
+	name, builtin := strings.CutPrefix(source, "builtin:")
+	if !builtin {
+		return diag.ReadText(source)
+	}
+	if text, ok := policies.Text(name); ok {
+		return text, nil
+	}
+	return nil, fmt.Errorf("the presets are %s", strings.Join(policies.Names(), ", "))
 }
 
 // cause drops the operation and path from a file error, for messages that name the file.

@@ -20,6 +20,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/practice"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -80,6 +81,9 @@ func (s *Server) start(ctx context.Context, version string) error {
 	}
 	s.pool = NewPool(cfg, version, s.log)
 	s.onClose(s.pool.Close)
+	if err := s.tieHandlesToProcesses(ctx); err != nil {
+		return err
+	}
 	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Grants: s.grants, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
 	if err := s.listen(ctx, cfg); err != nil {
 		return err
@@ -105,6 +109,7 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 		return err
 	}
 	s.closers = append(s.closers, s.store.Close)
+	s.gate.Handles = &handle.Registry{Store: s.store, Now: time.Now}
 	s.gate.Audit, err = audit.Open(cfg.DataDir, audit.Options{MaxSize: cfg.Bounds.AuditSize, MaxAge: cfg.Bounds.AuditAge, Now: time.Now, Log: s.log})
 	if err != nil {
 		return err
@@ -115,6 +120,22 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 	}
 	s.onClose(s.grants.Close)
 	return nil
+}
+
+// tieHandlesToProcesses starts by forgetting the handles of an earlier run's processes.
+func (s *Server) tieHandlesToProcesses(ctx context.Context) error {
+	const prefix = "local."
+	ctx = context.WithoutCancel(ctx)
+	s.pool.Processes = upstream.Processes{
+		Prefix: prefix,
+		Keeps:  func(process string) bool { return s.gate.Handles.Keeps(ctx, process) },
+		Ended: func(process string) {
+			if err := s.gate.Handles.EndProcesses(ctx, process); err != nil {
+				s.log.Warn("the handles of an ended process keep their places until they expire", "error", err)
+			}
+		},
+	}
+	return s.gate.Handles.EndProcesses(ctx, prefix)
 }
 
 // Config is the configuration in force.

@@ -59,7 +59,7 @@ type conn struct {
 
 func newConn(l *link, r *Route) *conn {
 	c := &conn{
-		id:         rand.Text(),
+		id:         l.pool.Processes.Prefix + rand.Text(),
 		link:       l,
 		server:     l.server,
 		bounds:     l.pool.bounds,
@@ -99,6 +99,7 @@ func (c *conn) run() {
 			idle.Reset(c.retireIfIdle())
 		case <-ended.Done():
 			c.lost(context.Cause(ended))
+			c.link.pool.Processes.Ended(c.id)
 			c.log.Info("upstream stopping", "reason", context.Cause(ended))
 			return
 		}

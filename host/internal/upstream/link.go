@@ -172,10 +172,11 @@ func (c *conn) forget(cause error) {
 
 // retireIfIdle returns how long to wait before asking again.
 func (c *conn) retireIfIdle() time.Duration {
+	keeps := c.link.pool.Processes.Keeps(c.id)
 	c.link.pool.mu.Lock()
 	defer c.link.pool.mu.Unlock()
 	timeout := c.server.IdleTimeout
-	if c.users > 0 || c.link.conn != c {
+	if keeps || c.users > 0 || c.link.conn != c {
 		return timeout
 	}
 	if left := timeout - time.Since(c.lastUsed); left > 0 {

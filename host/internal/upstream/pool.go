@@ -22,6 +22,8 @@ type Builtin func(ctx context.Context, in io.Reader, out io.Writer) error
 
 // Pool holds every connection to every upstream.
 type Pool struct {
+	Processes Processes // set before the first use, if at all
+
 	log      *slog.Logger
 	builtins map[string]Builtin
 	identity wire.Value // our clientInfo
@@ -37,6 +39,13 @@ type Pool struct {
 	closed      bool
 }
 
+// Processes is how the pool heeds what lives in its processes.
+type Processes struct {
+	Prefix string                    // starts every process's name
+	Keeps  func(process string) bool // one that holds something is not stopped for being idle
+	Ended  func(process string)
+}
+
 // server is one version of an upstream's configuration.
 type server struct {
 	*config.Upstream
@@ -47,6 +56,7 @@ type server struct {
 // NewPool makes a pool with no upstreams. The version is the gateway's.
 func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Pool {
 	return &Pool{
+		Processes:   Processes{Keeps: func(string) bool { return false }, Ended: func(string) {}},
 		log:         log,
 		builtins:    builtins,
 		identity:    wire.Encode(map[string]string{"name": "toolgate", "version": version}),
@@ -79,7 +89,7 @@ func (p *Pool) Configure(upstreams map[string]*config.Upstream, bounds config.Bo
 }
 
 func sameConnection(a, b config.Upstream) bool {
-	a.Policy, b.Policy = "", ""
+	a.Policy, b.Policy, a.Pins, b.Pins = "", "", "", ""
 	return reflect.DeepEqual(a, b)
 }
 

@@ -18,6 +18,8 @@ type Route struct {
 	// Opener says which questions a handshake made for this caller may invite.
 	// With none, it invites none.
 	Opener interface{ Opens(method string) bool }
+
+	tied *conn
 }
 
 // Client is the party on whose behalf a request is made.
@@ -54,6 +56,31 @@ type Info struct {
 	Server       wire.Value
 	Capabilities wire.Value
 	Extra        wire.Value // the rest of its handshake, such as instructions
+}
+
+// Tie holds the route to the upstream's present process until Untie, and names
+// that process. With an HTTP upstream there is none, and the name is empty.
+func (r *Route) Tie(ctx context.Context) (process string, err error) {
+	if r.tied == nil {
+		c, err := r.Pool.acquire(ctx, r)
+		if err != nil {
+			return "", blame(r.Upstream, err)
+		}
+		if c.server.URL != "" {
+			c.release()
+			return "", nil
+		}
+		r.tied = c
+	}
+	return r.tied.id, nil
+}
+
+// Untie lets go of the process, if there is one.
+func (r *Route) Untie() {
+	if r.tied != nil {
+		r.tied.release()
+		r.tied = nil
+	}
 }
 
 // Info describes the upstream.
@@ -102,12 +129,14 @@ func (r *Route) with(ctx context.Context, use func(context.Context, *conn) error
 	return nil
 }
 
-func (r *Route) attempt(ctx context.Context, use func(context.Context, *conn) error) error {
-	c, err := r.Pool.acquire(ctx, r)
-	if err != nil {
-		return err
+func (r *Route) attempt(ctx context.Context, use func(context.Context, *conn) error) (err error) {
+	c := r.tied
+	if c == nil {
+		if c, err = r.Pool.acquire(ctx, r); err != nil {
+			return err
+		}
+		defer c.release()
 	}
-	defer c.release()
 	ctx, cancel := context.WithTimeoutCause(ctx, c.server.Timeout, c.errTimeout)
 	defer cancel()
 	if err = use(ctx, c); errors.Is(err, errSessionGone) {

@@ -1,0 +1,35 @@
+package gate
+
+import (
+	"context"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+)
+
+// checkDefinition holds the tool to its pin, and the arguments to its schema.
+func (p *passage) checkDefinition(ctx context.Context) *refusal {
+	rule := p.Rules.ValidatesArguments(p.Tool)
+	if rule == "" && p.Pins == nil {
+		return nil
+	}
+	definition, err := p.Upstream.Definition(ctx, p.Tool)
+	if err != nil {
+		return unreachable(err)
+	}
+	if p.Pins != nil && (definition == nil || !p.Pins.Holds(p.Tool, definition)) {
+		return refuse(policy.ToolChanged, "", "%s is not the tool that the operator reviewed: it is new, changed or gone. Ask the operator to review and pin it.", p.Tool)
+	}
+	if rule == "" {
+		return nil
+	}
+	mismatch, err := p.schemas.Check(definition.Get("inputSchema"), p.judged.Arguments)
+	if err != nil {
+		r := refuse(policy.ArgumentDenied, rule, "The arguments of %s cannot be checked, because the server lists no usable schema for it. Tell the operator.", p.Tool)
+		r.cause = err
+		return p.enforce(r)
+	}
+	if mismatch != "" {
+		return p.enforce(refuse(policy.ArgumentDenied, rule, "This call to %s does not fit the tool's schema: %s.", p.Tool, mismatch))
+	}
+	return nil
+}

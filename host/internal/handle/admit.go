@@ -1,0 +1,257 @@
+package handle
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+)
+
+const (
+	maxPerGrant = 1000
+	// unknownLife is how long a create with an unknown outcome keeps its place,
+	// where the policy gives no lifetime.
+	unknownLife = 24 * time.Hour
+)
+
+// Caller is who makes a call, and where it goes.
+type Caller struct {
+	Grant, GrantID string
+	Upstream       string
+	Process        string        // empty if the upstream is not a process of ours
+	Timeout        time.Duration // how long the call may take
+}
+
+// Ticket is what an admitted call names and has reserved. It must be settled or cancelled.
+type Ticket struct {
+	Named *Handle // the first handle that the call names, if any
+
+	registry *Registry
+	caller   Caller
+	claims   []claim
+}
+
+// claim is one step with the handles that it concerns.
+type claim struct {
+	*policy.Step
+	handles []*Handle
+}
+
+// denied carries a denial out of a transaction, which undoes it.
+type denied struct{ *policy.Denial }
+
+func (d denied) Error() string { return d.Reason }
+
+func deny(code policy.Code, rule, format string, args ...any) error {
+	return denied{&policy.Denial{Code: code, Rule: rule, Reason: fmt.Sprintf(format, args...)}}
+}
+
+// Admit checks that the caller owns what the steps name, and reserves what they
+// would create or add, all or nothing.
+func (r *Registry) Admit(ctx context.Context, caller Caller, steps []policy.Step) (*Ticket, *policy.Denial, error) {
+	t := &Ticket{registry: r, caller: caller}
+	var err error
+	if slices.ContainsFunc(steps, reserves) {
+		err = r.Store.Update(ctx, space, func(tx store.Tx) error {
+			if err := t.resolve(tx.Get, steps); err != nil {
+				return err
+			}
+			return t.reserve(tx)
+		})
+	} else {
+		err = t.resolve(func(key string) ([]byte, error) { return r.Store.Get(ctx, space, key) }, steps)
+	}
+	if d, ok := errors.AsType[denied](err); ok {
+		return nil, d.Denial, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	return t, nil, nil
+}
+
+func reserves(s policy.Step) bool { return s.Role == policy.Create || s.Role == policy.Extend }
+
+// place is a handle of that kind as the caller would create it, without ids.
+func (t *Ticket) place(kind *policy.Kind) *Handle {
+	h := &Handle{Kind: kind.Name, Grant: t.caller.Grant, GrantID: t.caller.GrantID, Upstream: t.caller.Upstream}
+	if kind.InProcess {
+		h.Process = t.caller.Process
+	}
+	return h
+}
+
+func (t *Ticket) owns(h *Handle) bool {
+	return h != nil && h.GrantID == t.caller.GrantID && h.State == Live && !h.expired(t.registry.Now())
+}
+
+func (t *Ticket) resolve(get getter, steps []policy.Step) error {
+	t.Named, t.claims = nil, make([]claim, len(steps))
+	for i := range steps {
+		c := &t.claims[i]
+		if c.Step = &steps[i]; c.Role == policy.Create {
+			continue
+		}
+		for _, id := range c.IDs {
+			h, err := get.find(t.place(c.Kind), id)
+			if err != nil {
+				return err
+			}
+			if !t.owns(h) {
+				return deny(policy.NotOwner, c.Rule, "you have no %s %s. Use one that you created and that is still alive, or create one.", c.Kind.Name, quoted(id))
+			}
+			if t.Named == nil {
+				t.Named = h
+			}
+			if !slices.ContainsFunc(c.handles, func(other *Handle) bool { return other.ID == h.ID }) {
+				c.handles = append(c.handles, h)
+			}
+		}
+	}
+	return nil
+}
+
+func quoted(id string) string { return fmt.Sprintf("%q", diag.Clip(id, 80)) }
+
+func (t *Ticket) reserve(tx store.Tx) (err error) {
+	for i := range t.claims {
+		switch c := &t.claims[i]; c.Role {
+		case policy.Create:
+			err = t.reserveCreation(tx, c)
+		case policy.Extend:
+			err = shiftExpiry(tx, c, c.Duration)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// shiftExpiry extends before the call, so that parallel calls cannot pass
+// max_lifetime together. A negative shift takes that back.
+func shiftExpiry(tx store.Tx, c *claim, by time.Duration) error {
+	for _, named := range c.handles {
+		h, err := decode(tx.Get(named.key()))
+		if err != nil {
+			return err
+		}
+		if h == nil || h.Expires.IsZero() {
+			continue
+		}
+		if h.Expires = h.Expires.Add(by); h.Expires.Year() > 9000 {
+			return deny(policy.ArgumentDenied, c.Rule, "this %s cannot be extended any further.", c.Kind.Name)
+		}
+		if by > 0 {
+			err = checkLifetime(c.Kind, h.Expires.Sub(h.Created))
+		}
+		if err == nil {
+			err = put(tx, h)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkLifetime(kind *policy.Kind, life time.Duration) error {
+	if kind.MaxLifetime > 0 && life > kind.MaxLifetime {
+		return deny(policy.ArgumentDenied, kind.Rule+"/max_lifetime",
+			"a %s may live for %.0f s in all, and this would make it %.0f s. Ask for less, or create a new one.", kind.Name, kind.MaxLifetime.Seconds(), life.Seconds())
+	}
+	return nil
+}
+
+func (t *Ticket) reserveCreation(tx store.Tx, c *claim) error {
+	h, now := t.place(c.Kind), t.registry.Now()
+	h.ID, h.IDs, h.State, h.Weights = "h-"+strings.ToLower(rand.Text()[:16]), c.IDs, Creating, c.Weights
+	h.Created, h.Expires = now, now.Add(t.caller.Timeout+lifeIfUnknown(c))
+	if err := checkLifetime(c.Kind, c.Duration); err != nil {
+		return err
+	}
+	alive, err := sweep(tx, h.kindPrefix(), now)
+	if err != nil {
+		return err
+	}
+	if err := t.checkNames(tx, c, h); err != nil {
+		return err
+	}
+	for _, limit := range append(slices.Clip(c.Kind.Caps), policy.Cap{Rule: c.Kind.Rule, Max: maxPerGrant}) {
+		if err := checkCap(limit, h, alive); err != nil {
+			return err
+		}
+	}
+	c.handles = []*Handle{h}
+	return put(tx, h)
+}
+
+func lifeIfUnknown(c *claim) time.Duration {
+	if c.Duration == 0 {
+		return unknownLife
+	}
+	return c.Duration
+}
+
+// sweep removes the expired handles under a prefix, and returns the others.
+func sweep(tx store.Tx, prefix string, now time.Time) ([]*Handle, error) {
+	handles, err := decodeAll(tx.List(prefix))
+	return slices.DeleteFunc(handles, func(h *Handle) bool {
+		if h.expired(now) {
+			err = errors.Join(err, remove(tx, h))
+		}
+		return h.expired(now)
+	}), err
+}
+
+// checkNames also refuses a name that equals another handle's id, which a server
+// would look up first.
+func (t *Ticket) checkNames(tx store.Tx, c *claim, h *Handle) error {
+	for _, id := range h.IDs {
+		switch holder, err := getter(tx.Get).find(h, id); {
+		case err != nil:
+			return err
+		case holder == nil:
+		case holder.GrantID == h.GrantID:
+			return deny(policy.ArgumentDenied, c.Rule, "you already have a %s %s. Use it, or choose another name.", h.Kind, quoted(id))
+		default:
+			return deny(policy.NotOwner, c.Rule, "the name %s is not yours to take. Choose another name for the %s.", quoted(id), h.Kind)
+		}
+	}
+	return nil
+}
+
+func checkCap(limit policy.Cap, wanted *Handle, alive []*Handle) error {
+	weigh := func(h *Handle) int64 {
+		if limit.Weight == "" {
+			return 1
+		}
+		return h.Weights[limit.Weight]
+	}
+	room := limit.Max - weigh(wanted)
+	for _, h := range alive {
+		if room >= 0 && (limit.PerServer || h.GrantID == wanted.GrantID) {
+			room -= weigh(h)
+		}
+	}
+	if room >= 0 || weigh(wanted) == 0 {
+		return nil
+	}
+	holder, unit, advice := "this grant", "live "+wanted.Kind+"(s)", "End one that you no longer need, or wait until one expires."
+	if limit.PerServer {
+		holder = "this server"
+	}
+	if limit.Weight != "" {
+		unit = limit.Weight + " in use"
+	}
+	if weigh(wanted) > limit.Max {
+		advice = "This call alone asks for more than that, so waiting will not help."
+	}
+	return deny(policy.CapacityReached, limit.Rule, "%s may have at most %d %s at once. %s", holder, limit.Max, unit, advice)
+}

@@ -1,0 +1,100 @@
+package handle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// Changes reports whether the call's outcome must be recorded.
+func (t *Ticket) Changes() bool {
+	return slices.ContainsFunc(t.claims, func(c claim) bool { return c.Role == policy.Release || reserves(*c.Step) })
+}
+
+// Cancel gives back what a call reserved that never reached the upstream.
+func (t *Ticket) Cancel(ctx context.Context) error {
+	return t.settle(ctx, func(*policy.Step) policy.Outcome { return policy.Outcome{Fate: policy.Failed} })
+}
+
+// Settle records what came of the call. The reply is empty if none came.
+func (t *Ticket) Settle(ctx context.Context, call *policy.Call, reply wire.Reply) error {
+	return t.settle(ctx, func(s *policy.Step) policy.Outcome { return s.Outcome(call, reply) })
+}
+
+func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outcome) error {
+	if !t.Changes() {
+		return nil
+	}
+	outcomes := make([]policy.Outcome, len(t.claims))
+	for i, c := range t.claims {
+		outcomes[i] = read(c.Step)
+	}
+	return t.registry.Store.Update(ctx, space, func(tx store.Tx) (err error) {
+		for i := range t.claims {
+			switch c, o := &t.claims[i], outcomes[i]; {
+			case c.Role == policy.Create:
+				err = errors.Join(err, t.settleCreation(tx, c, o))
+			case c.Role == policy.Extend && o.Fate == policy.Failed:
+				err = errors.Join(err, shiftExpiry(tx, c, -c.Duration))
+			case c.Role == policy.Release && o.Fate == policy.Succeeded:
+				for _, h := range c.handles {
+					err = errors.Join(err, remove(tx, h))
+				}
+			}
+		}
+		return err
+	})
+}
+
+// settleCreation counts the handle's life from now, so that it never expires here
+// before it does on the server.
+func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Outcome) error {
+	h := *c.handles[0]
+	if o.Fate == policy.Failed {
+		return remove(tx, &h)
+	}
+	if reserved, err := tx.Get(h.key()); err != nil || reserved == nil && (h.Process != "" || o.Fate == policy.Unknown) {
+		return err // its process has ended, or an operator has released it
+	}
+	h.Created = t.registry.Now()
+	h.State, h.Expires = Unknown, h.Created.Add(lifeIfUnknown(c))
+	if o.Fate == policy.Unknown {
+		return put(tx, &h)
+	}
+	h.State, h.IDs, h.Attributes = Live, o.IDs, o.Attributes
+	if c.Duration == 0 {
+		h.Expires = time.Time{}
+	}
+	return put(tx, &h) // an id that the server has used again now names the new handle
+}
+
+// Filter leaves only the caller's own handles in a result that lists handles. It
+// returns the rule of a listing that cannot be filtered, and then no result.
+func (t *Ticket) Filter(ctx context.Context, result wire.Value) (_ wire.Value, unreadable string, _ error) {
+	for _, c := range t.claims {
+		if c.Role != policy.List {
+			continue
+		}
+		var failure error
+		get := getter(func(key string) ([]byte, error) { return t.registry.Store.Get(ctx, space, key) })
+		place, owned := t.place(c.Kind), map[string]bool{}
+		filtered, ok := c.Filter(result, func(id string) bool {
+			if _, known := owned[id]; !known && failure == nil {
+				var h *Handle
+				h, failure = get.find(place, id)
+				owned[id] = t.owns(h)
+			}
+			return owned[id]
+		})
+		if !ok || failure != nil {
+			return nil, c.Rule, failure
+		}
+		result = filtered
+	}
+	return result, "", nil
+}

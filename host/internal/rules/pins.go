@@ -1,0 +1,31 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/pin"
+)
+
+// Pins is an upstream's pinned tools, or nil if it has no pins file.
+func (s *Set) Pins(upstream string) *pin.Pins { return s.pins[upstream] }
+
+func (s *Set) loadPins() (problems diag.Problems) {
+	s.pins = map[string]*pin.Pins{}
+	for _, name := range slices.Sorted(maps.Keys(s.Config.Upstreams)) {
+		path := s.Config.Upstreams[name].Pins
+		if path == "" {
+			continue
+		}
+		text, err := diag.ReadText(path)
+		if err != nil {
+			problems.Add(s.Config.Position("upstreams", name, "pins"),
+				"cannot read %s: %v; write it with 'toolgate pin --upstream %s'", diag.Short(path), cause(err), name)
+			continue
+		}
+		pins, found := pin.Parse(diag.Short(path), text)
+		s.pins[name], problems = pins, append(problems, found...)
+	}
+	return problems
+}
