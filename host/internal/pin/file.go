@@ -20,7 +20,6 @@ func Parse(file string, text []byte) (*Pins, diag.Problems) {
 	var problems diag.Problems
 	root := jsonc.Read(file, text, &problems)
 	if !root.Is(wire.Object) {
-		root.Object()
 		return nil, problems
 	}
 	// First and alone: the rest of a newer format would only add noise.

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math/big"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // explain words one cause of a failure, the same one each time. The validator's
@@ -83,9 +83,9 @@ func complainOfValue(problem jsonschema.ErrorKind) string {
 	case *kind.Type:
 		return fmt.Sprintf("must be %s, but it is %s", typeNames(k.Want...), typeNames(k.Got))
 	case *kind.Enum:
-		return "must be one of " + string(wire.Encode(k.Want))
+		return "must be one of " + literal(k.Want)
 	case *kind.Const:
-		return "must be " + string(wire.Encode(k.Want))
+		return "must be " + literal(k.Want)
 	case *kind.Minimum:
 		return "must be at least " + decimal(k.Want)
 	case *kind.Maximum:
@@ -137,4 +137,10 @@ func typeNames(types ...string) string {
 func decimal(number *big.Rat) string {
 	places, _ := number.FloatPrec()
 	return number.FloatString(places)
+}
+
+// literal uses the package that decoded the value, which knows its type for numbers.
+func literal(value any) string {
+	text, _ := json.Marshal(value) // it came from JSON
+	return string(text)
 }

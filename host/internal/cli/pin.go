@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
+	"github.com/toolgate-mcp/toolgate/host/internal/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+func (a *app) pinCommand() *cobra.Command {
+	var name, output string
+	var check bool
+	cmd := &cobra.Command{
+		Use:   "pin",
+		Short: "Record an upstream's tool definitions, or show how they have changed",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := config.Load(a.configPath)
+			if err != nil {
+				return err
+			}
+			u, err := upstreamNamed(cfg, name)
+			if err != nil {
+				return err
+			}
+			file, err := filepath.Abs(cmp.Or(output, u.Pins, filepath.Join(cfg.Dir, u.Name+".pins.json")))
+			if err != nil {
+				return err
+			}
+			return a.pin(cmd.Context(), cfg, u, file, check)
+		},
+	}
+	cmd.Flags().StringVar(&name, "upstream", "", "the upstream's `NAME` (default: the only one)")
+	cmd.Flags().StringVarP(&output, "output", "o", "", "the pins `FILE` (default: the upstream's pins, or NAME.pins.json)")
+	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and exit with 1 if the tools differ from the file")
+	return cmd
+}
+
+func (a *app) pin(ctx context.Context, cfg *config.Config, u *config.Upstream, file string, check bool) error {
+	recorded, exists, err := readPins(file)
+	if err != nil {
+		return err
+	}
+	tools, err := a.listTools(ctx, cfg, u)
+	if err != nil {
+		return err
+	}
+	definitions := map[string]wire.Value{}
+	for _, tool := range tools {
+		definitions[tool.Name] = tool.Definition
+	}
+	current := pin.New(definitions)
+	report := pinReport{Upstream: u.Name, File: file, Configured: file == u.Pins, Tools: len(tools), Changes: recorded.Changes(current), existed: exists}
+	differs := !exists || len(report.Changes) > 0
+	if report.Written = differs && !check; report.Written {
+		if err := writePins(file, current); err != nil {
+			return fmt.Errorf("writing %s: %w", diag.Short(file), err)
+		}
+	}
+	if err := a.printPinReport(cfg, report); err != nil {
+		return err
+	}
+	if differs && check {
+		return errReported
+	}
+	return nil
+}
+
+// readPins fails on a file that is not pins, so that such a file is never overwritten.
+func readPins(file string) (pins *pin.Pins, exists bool, err error) {
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		return pin.New(nil), false, nil
+	}
+	text, err := diag.ReadText(file)
+	if err != nil {
+		return nil, true, fmt.Errorf("reading %s: %w", diag.Short(file), err)
+	}
+	pins, problems := pin.Parse(diag.Short(file), text)
+	if problems.Err() != nil {
+		problems.Add(diag.Position{File: diag.Short(file)}, "left as it is; to pin afresh, remove it or name another file with -o")
+	}
+	return pins, true, problems.Err()
+}
+
+func writePins(file string, pins *pin.Pins) error {
+	text, err := pins.Format()
+	if err != nil {
+		return err
+	}
+	return disk.Replace(file, text, 0o644)
+}

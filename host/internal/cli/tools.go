@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/server"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+)
+
+// upstreamNamed is the upstream of an --upstream flag, or the only one if that is empty.
+func upstreamNamed(cfg *config.Config, name string) (*config.Upstream, error) {
+	names := slices.Sorted(maps.Keys(cfg.Upstreams))
+	switch {
+	case len(names) == 0:
+		return nil, fmt.Errorf("%s has no upstream; add an [upstreams.NAME] table", cfg.Path)
+	case name == "" && len(names) == 1:
+		name = names[0]
+	case name == "":
+		return nil, usagef("choose with --upstream among: %s", strings.Join(names, ", "))
+	case cfg.Upstreams[name] == nil:
+		return nil, fmt.Errorf("%s has no upstream %q; it has: %s", cfg.Path, name, strings.Join(names, ", "))
+	}
+	return cfg.Upstreams[name], nil
+}
+
+// listTools starts or reaches an upstream without a gateway, and stops it again.
+// It expands the ${VAR}s of that upstream alone, in a copy, so cfg must be unexpanded.
+func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstream) ([]*upstream.Tool, error) {
+	alone, expanded := *cfg, *u
+	expanded.Env, expanded.Headers = maps.Clone(u.Env), maps.Clone(u.Headers)
+	alone.Upstreams = map[string]*config.Upstream{u.Name: &expanded}
+	if err := alone.Expand(os.LookupEnv).Err(); err != nil {
+		return nil, err
+	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	pool := server.NewPool(&alone, currentBuild().Version, a.logger(slog.LevelWarn))
+	defer pool.Close()
+	listing, err := (&upstream.Route{Pool: pool, Upstream: u.Name}).Tools(ctx, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	return listing.Tools, nil
+}
