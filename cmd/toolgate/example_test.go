@@ -10,12 +10,7 @@ import (
 
 // serveExample serves the checked-in gateway.toml, changing only its port.
 func serveExample(t *testing.T) *gateway {
-	config := readFile(t, repository, "gateway.toml")
-	copied := files{"gateway.toml": config}
-	for _, match := range regexp.MustCompile(`(?m)^policy\s*=\s*"([^":]+)"`).FindAllStringSubmatch(config, -1) {
-		copied[match[1]] = readFile(t, repository, match[1])
-	}
-	g := prepare(t, setup{files: copied})
+	g := prepare(t, setup{files: files{"gateway.toml": readFile(t, repository, "gateway.toml")}})
 	g.listenOn("127.0.0.1:0")
 	g.start()
 	return g
@@ -76,7 +71,11 @@ func TestExampleEnforcesItsPolicy(t *testing.T) {
 	}
 	bob.call("sandbox_session", create).allowed()
 	install(bob, "numpy").allowed()
-	equal(t, "rule", alice.call("sandbox_execute", `{}`).denied("tool_denied").decision.Rule, "/default")
+	equal(t, "rule", alice.call("sandbox_inspect", `{"target": "all"}`).denied("tool_denied").decision.Rule, "/default")
+	alice.call("sandbox_execute", `{"session": "demo", "language": "python", "code": "print(1)"}`).allowed("nothing was run")
+	alice.call("sandbox_file_ops", `{"session": "demo", "operation": "write", "path": "a.txt", "content": "hello"}`).allowed()
+	alice.call("sandbox_file_ops", `{"session": "demo", "operation": "read", "path": "a.txt"}`).allowed("hello")
+	bob.call("sandbox_file_ops", `{"session": "demo", "operation": "read", "path": "a.txt"}`).allowed("not found")
 
 	state := alice.call("sandbox_session", `{"action": "get", "name": "demo"}`).allowed("numpy")
 	lacks(t, state.text, "reqeusts", "pandas")

@@ -45,7 +45,7 @@ func (a *app) grantCreateCommand() *cobra.Command {
 		return err
 	}
 	cmd.Flags().StringVar(&want.Upstream, "upstream", "", "the `NAME` of the upstream that the grant reaches")
-	cmd.Flags().StringVar(&want.Policy, "policy", "", "a policy `FILE` to use instead of the upstream's")
+	cmd.Flags().StringVar(&want.Policy, "policy", "", "a policy `FILE`, or builtin:NAME, to use instead of the upstream's")
 	cmd.Flags().StringArrayVar(&labels, "label", nil, "a `KEY=VALUE` that policies can read; may be repeated")
 	cmd.Flags().StringVar(&expires, "expires", "", "`WHEN` the grant ends: 24h, 30d, 2030-01-31 or 2030-01-31T18:00:00Z")
 	_ = cmd.MarkFlagRequired("upstream") // fails only for a flag that does not exist
@@ -68,8 +68,12 @@ func (a *app) createGrant(ctx context.Context, m auth.Manager, want auth.Grant) 
 	return a.printGrantToken("Created", describeGrant(m.Config, g, token))
 }
 
-// checkGrantPolicy returns an absolute path, since the gateway runs elsewhere.
+// checkGrantPolicy returns a preset's name or an absolute path, since the gateway runs elsewhere.
 func checkGrantPolicy(file string) (string, error) {
+	if strings.HasPrefix(file, presetPrefix) {
+		_, err := presetText(file)
+		return file, err
+	}
 	text, err := diag.ReadText(file)
 	if err != nil {
 		return "", err

@@ -45,7 +45,7 @@ func (a *app) printWelcome(s *server.Server) {
 	} else if first := cfg.Grants[cfg.GrantOrder[0]]; first.Policy == "" && cfg.Upstreams[first.Upstream].Policy == "" {
 		fmt.Fprintf(a.stdout, "\nGrant %s has no policy, so all its calls are denied.\n\n", first.Name)
 	} else if cfg.Upstreams[first.Upstream].Builtin != "" {
-		fmt.Fprintf(a.stdout, "\nIn another terminal, create a session, then try an install that passes and one that does not:\n\n  %s\n  %s\n  %s\n\n",
+		fmt.Fprintf(a.stdout, "\nIn another terminal, create a session, then see what the policy makes of two installs:\n\n  %s\n  %s\n  %s\n\n",
 			a.commandLine("call", "sandbox_session", `{"action":"create","name":"demo","language":"python"}`),
 			a.commandLine("call", "sandbox_install", `{"session":"demo","packages":["numpy"]}`),
 			a.commandLine("call", "sandbox_install", `{"session":"demo","packages":["evil-package"]}`))

@@ -1,6 +1,6 @@
-// Package practice is an MCP server to try policies on. It has two tools of the
-// multi-language sandbox, keeps sessions and package names in memory, and runs
-// and installs nothing.
+// Package practice is an MCP server to try policies on. It has the tools of the
+// multi-language sandbox, keeps sessions, files and package names in memory, and
+// runs and installs nothing.
 package practice
 
 import (
@@ -27,6 +27,22 @@ const (
 	installSchema = `{"type":"object","required":["session","packages"],"additionalProperties":false,"properties":{
 		"session":{"type":"string"},
 		"packages":{"type":"array","items":{"type":"string"}}}}`
+	executeSchema = `{"type":"object","required":["language","code"],"additionalProperties":false,"properties":{
+		"language":{"type":"string","enum":["python","typescript","javascript","go","rust","bash"]},
+		"code":{"type":"string"},
+		"session":{"type":"string"},
+		"timeout":{"type":"number"},
+		"ml":{"type":"boolean"}}}`
+	fileSchema = `{"type":"object","required":["session","operation","path"],"additionalProperties":false,"properties":{
+		"session":{"type":"string"},
+		"operation":{"type":"string","enum":["read","write","list","delete"]},
+		"path":{"type":"string"},
+		"content":{"type":"string"}}}`
+	inspectSchema = `{"type":"object","required":["target"],"additionalProperties":false,"properties":{
+		"target":{"type":"string","enum":["pool","cache","sessions","audit","all"]}}}`
+	securitySchema = `{"type":"object","required":["action"],"additionalProperties":false,"properties":{
+		"action":{"type":"string","enum":["events","violations","stats"]},
+		"count":{"type":"number"}}}`
 )
 
 // Serve speaks MCP's stdio transport, with state of its own, until in or ctx
@@ -75,6 +91,18 @@ func newServer() *server.MCPServer {
 	s.AddTool(mcp.NewToolWithRawSchema("sandbox_install",
 		"Record package names in a practice session, given by name or id. Nothing is downloaded or installed.",
 		json.RawMessage(installSchema)), handler(state.install))
+	s.AddTool(mcp.NewToolWithRawSchema("sandbox_execute",
+		"Accept code, optionally for a practice session. The code is not run, so there is no output.",
+		json.RawMessage(executeSchema)), handler(state.execute))
+	s.AddTool(mcp.NewToolWithRawSchema("sandbox_file_ops",
+		"Read, write, list or delete a practice session's files, which exist only in memory. Paths start at its workspace.",
+		json.RawMessage(fileSchema)), handler(state.operate))
+	s.AddTool(mcp.NewToolWithRawSchema("sandbox_inspect",
+		"Show every caller's practice sessions. There is no pool, cache or audit log, since nothing runs.",
+		json.RawMessage(inspectSchema)), handler(state.inspect))
+	s.AddTool(mcp.NewToolWithRawSchema("sandbox_security",
+		"Report security events. There are none, since nothing runs.",
+		json.RawMessage(securitySchema)), handler(security))
 	return s
 }
 

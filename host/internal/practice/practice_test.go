@@ -63,7 +63,7 @@ func TestSchemasMatchTheCatalogue(t *testing.T) {
 			t.Fatal(err)
 		}
 		start(t).ask("tools/list", "{}", &ours)
-		if len(ours.Tools) != 2 {
+		if len(ours.Tools) != len(theirs.Tools) {
 			t.Fatalf("got %v", ours)
 		}
 		for _, our := range ours.Tools {
@@ -95,6 +95,36 @@ func TestLifeOfASession(t *testing.T) {
 		p.expect("session", `{"action":"get","name":"a"}`, `"packages":["numpy"]`)
 		time.Sleep(time.Second)
 		p.expect("session", `{"action":"get","name":"a"}`, "not found")
+	})
+}
+
+func TestWorkInASession(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t)
+		file := func(operation, path, content, want string) {
+			t.Helper()
+			p.expect("file_ops", fmt.Sprintf(`{"session":"a","operation":%q,"path":%q,"content":%q}`, operation, path, content), want)
+		}
+		p.expect("execute", `{"language":"python","code":"1"}`, "nothing was run")
+		p.expect("execute", `{"language":"python","code":"1","session":"a"}`, "not found")
+		p.expect("session", `{"action":"create","name":"a","language":"python"}`, `"success":true`)
+		p.expect("execute", `{"language":"python","code":"1","session":"a"}`, "nothing was run")
+		file("write", "src/a.py", "hello", "in memory")
+		file("write", "src2/b.py", strings.Repeat("x", maxFileSize+1), "at most")
+		file("write", "src2/b.py", "", `"success":true`)
+		file("read", "./src/a.py", "", `"data":"hello"`)
+		file("list", "src", "", `"data":["a.py"]`)
+		file("list", ".", "", `"data":["src/a.py","src2/b.py"]`)
+		file("delete", "src/a.py", "", `"success":true`)
+		file("read", "src/a.py", "", "not found")
+		for i := range maxFiles - 1 {
+			file("write", fmt.Sprint(i), "", `"success":true`)
+		}
+		file("write", "more", "", "at most")
+		file("write", "0", "again", `"success":true`)
+		p.expect("inspect", `{"target":"sessions"}`, `"name":"a"`)
+		p.expect("inspect", `{"target":"pool"}`, "runs nothing")
+		p.expect("security", `{"action":"events"}`, "runs nothing")
 	})
 }
 

@@ -23,6 +23,8 @@ type session struct {
 	State     string    `json:"state"`
 	ExpiresAt time.Time `json:"expiresAt"`
 	Packages  []string  `json:"packages"`
+
+	files map[string]string // by absolute path
 }
 
 // sandbox is the state of one server.
@@ -90,6 +92,7 @@ func (b *sandbox) create(name, language string, ttl time.Duration) outcome {
 	s := &session{
 		ID: strings.ToLower(rand.Text()), Name: name, Language: language, State: "active",
 		ExpiresAt: time.Now().Add(ttl).UTC().Truncate(time.Millisecond), Packages: []string{},
+		files: map[string]string{},
 	}
 	b.sessions = append(b.sessions, s)
 	return succeed(s, "Practice session created, in memory only: no container was started.")
@@ -117,19 +120,29 @@ func (b *sandbox) change(action, name string, ttl time.Duration) outcome {
 	return succeed(s, "The practice session is %s. Its packages are recorded, not installed.", s.State)
 }
 
-func (b *sandbox) install(args installArguments) outcome {
+// within does work in a session, if that is alive and not paused.
+func (b *sandbox) within(nameOrID string, work func(*session) outcome) outcome {
 	b.dropExpired()
-	s := b.find(args.Session)
+	s := b.find(nameOrID)
 	switch {
 	case s == nil:
-		return notFound(args.Session)
+		return notFound(nameOrID)
 	case s.State == "paused":
 		return fail("The session is paused. Resume it first.")
-	case len(args.Packages) == 0:
+	}
+	return work(s)
+}
+
+func (b *sandbox) install(args installArguments) outcome {
+	return b.within(args.Session, func(s *session) outcome { return s.record(args.Packages) })
+}
+
+func (s *session) record(names []string) outcome {
+	if len(names) == 0 {
 		return fail("packages must name at least one package.")
 	}
 	packages := slices.Clone(s.Packages)
-	for _, name := range args.Packages {
+	for _, name := range names {
 		if !slices.Contains(packages, name) {
 			packages = append(packages, name)
 		}

@@ -1,0 +1,153 @@
+package main
+
+// Stand-ins for the three sandbox servers. They list the tools of
+// testdata/catalogues, answer in the real servers' shapes, and keep their
+// quirks. Like the real ones, they let any caller do anything.
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// standInVariable makes the test binary a stdio server. It holds the preset's name.
+const standInVariable = "TOOLGATE_TEST_STAND_IN"
+
+var standIns = map[string]struct {
+	catalogue string
+	start     func(dir string) standInTools
+}{
+	"multilang-sandbox":  {"mcp-multilang-sandbox.json", startMultilang},
+	"docker-interpreter": {"mcp-docker-code-interpreter.json", startInterpreter},
+	"modal-sandbox":      {"mcp4modal_sandbox.json", startModal},
+}
+
+type (
+	standInObject = map[string]any
+	// standInTools answers a call with a tool result.
+	standInTools func(tool string, args standInArguments) standInObject
+)
+
+// standInArguments is the arguments of all the tools.
+type standInArguments struct {
+	Action, Name, Language, Session, Operation, Path, Content, Code, Image string
+	TTL                                                                    float64
+	Packages, Command                                                      []string
+
+	SandboxID      string      `json:"sandbox_id"`
+	SandboxPath    string      `json:"sandbox_path"`
+	PipPackages    []string    `json:"pip_packages"`
+	TimeoutSeconds int         `json:"timeout_seconds"`
+	GPUType        string      `json:"gpu_type"`
+	GPUCount       json.Number `json:"gpu_count"` // takes "8" too
+}
+
+func init() {
+	if preset := os.Getenv(standInVariable); preset != "" {
+		serveStandIn(upstream{os.Getenv(upstreamVariable)}, preset)
+		os.Exit(0)
+	}
+}
+
+// preparePreset puts a stand-in behind its unedited preset. Its calls are recorded in g.upstream.
+func preparePreset(t *testing.T, preset, isolation string) *gateway {
+	t.Helper()
+	recorder := upstream{t.TempDir()}
+	recorder.answerWith(t, "tools/list", readFile(t, repository, "testdata/catalogues", standIns[preset].catalogue))
+	g := prepare(t, setup{
+		server:   recorder.overStdio(t),
+		upstream: fmt.Sprintf("env.%s = %q\nisolation = %q", standInVariable, preset, isolation),
+	})
+	g.upstream = recorder
+	g.write(files{"gateway.toml": strings.Replace(g.read("gateway.toml"), "policy.json", "builtin:"+preset, 1)})
+	return g
+}
+
+func servePreset(t *testing.T, preset, isolation string) (g *gateway, alice, bob client) {
+	t.Helper()
+	g = preparePreset(t, preset, isolation)
+	compiling.Lock()
+	defer compiling.Unlock()
+	g.start()
+	return g, g.as("alice").session(), g.as("bob").session()
+}
+
+func serveStandIn(recorder upstream, preset string) {
+	tools := standIns[preset].start(recorder.dir)
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		m := recorder.record(lines.Bytes(), nil)
+		var result any
+		switch {
+		case m.ID == nil:
+			continue
+		case m.Method == "tools/list":
+			catalogue, _ := os.ReadFile(recorder.resultFile(m.Method)) // preparePreset wrote it
+			result = json.RawMessage(catalogue)
+		case m.Method == "tools/call":
+			result = tools.call(m.Params)
+		default:
+			recorder.answer(m, func(line string) { fmt.Println(line) })
+			continue
+		}
+		fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", m.ID, standInJSON(result))
+	}
+}
+
+func (tools standInTools) call(params json.RawMessage) standInObject {
+	var call struct {
+		Name      string
+		Arguments standInArguments
+	}
+	if err := json.Unmarshal(params, &call); err != nil {
+		return thrownResult("%v", err)
+	}
+	return tools(call.Name, call.Arguments)
+}
+
+func standInJSON(v any) string {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}
+
+// textualResult has its data only as JSON in a text block.
+func textualResult(data any) standInObject {
+	return standInObject{"content": []any{standInObject{"type": "text", "text": standInJSON(data)}}}
+}
+
+// doubledResult has its data in structuredContent too.
+func doubledResult(data standInObject) standInObject {
+	result := textualResult(data)
+	result["structuredContent"] = data
+	return result
+}
+
+func thrownResult(format string, args ...any) standInObject {
+	return standInObject{"isError": true, "content": []any{standInObject{"type": "text", "text": fmt.Sprintf(format, args...)}}}
+}
+
+// startInterpreter has one container, which no argument names.
+func startInterpreter(dir string) standInTools {
+	container := ""
+	return func(tool string, args standInArguments) standInObject {
+		switch {
+		case tool == "initialize_sandbox":
+			container = fmt.Sprint(filepath.Base(dir), "-", os.Getpid())
+			return textualResult(standInObject{"status": "success", "container_id": container})
+		case container == "":
+			return textualResult(standInObject{"status": "error", "error_type": "StateError", "message": "Sandbox not initialized."})
+		case tool == "stop_sandbox":
+			container = ""
+			return textualResult(standInObject{"status": "success", "message": "Sandbox stopped."})
+		}
+		// The code goes to stdout, and its last line is glued to the reply.
+		fmt.Print("Executing code:\n", args.Code)
+		return textualResult(standInObject{"status": "success", "exit_code": 0, "output": "ran in " + container})
+	}
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate-mcp/toolgate/policies"
+)
+
+const presetPrefix = "builtin:"
+
+func (a *app) presetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "preset [NAME]",
+		Short:     "List the built-in policies, or print one to edit",
+		Example:   "  toolgate preset modal-sandbox > policy.json",
+		Args:      cobra.MaximumNArgs(1),
+		ValidArgs: policies.Names(),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return a.listPresets()
+			}
+			return a.printPreset(args[0])
+		},
+	}
+}
+
+func (a *app) listPresets() error {
+	if a.json {
+		return a.printJSON(policies.Names())
+	}
+	_, err := fmt.Fprintln(a.stdout, strings.Join(policies.Names(), "\n"))
+	return err
+}
+
+func (a *app) printPreset(name string) error {
+	text, err := presetText(name)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printWithoutComments(text)
+	}
+	_, err = a.stdout.Write(text)
+	return err
+}
+
+// presetText takes a name with or without its prefix.
+func presetText(name string) ([]byte, error) {
+	text, ok := policies.Text(strings.TrimPrefix(name, presetPrefix))
+	if !ok {
+		return nil, fmt.Errorf("there is no preset %q; the presets are %s", name, strings.Join(policies.Names(), ", "))
+	}
+	return text, nil
+}
+
+// printWithoutComments relies on a preset's comments having lines of their own.
+func (a *app) printWithoutComments(preset []byte) error {
+	for line := range strings.Lines(string(preset)) {
+		if strings.HasPrefix(strings.TrimSpace(line), "//") {
+			continue
+		}
+		if _, err := fmt.Fprint(a.stdout, line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
