@@ -68,7 +68,7 @@ func (c *compiled) check(arguments wire.Value) (mismatch string, err error) {
 		err = (&survey{compiled: c}).visit(c.root, value, 0)
 	}
 	if err != nil {
-		return err.Error(), nil
+		return err.Error(), nil //nolint:nilerr // the arguments are at fault, not the schema
 	}
 	err = c.root.Validate(value)
 	if failure, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
