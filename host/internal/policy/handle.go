@@ -46,6 +46,7 @@ type handleRule struct {
 	pointer  string
 	when     conditions
 	ids      []*path
+	omit     []string // members beside a listing that tell of others' handles
 	optional bool
 	success  conditions
 	remember map[string]*path
@@ -134,7 +135,7 @@ var roleKeys = map[Role][]string{
 	Use:     {"tool", "when", "id", "optional"},
 	Extend:  {"tool", "when", "id", "optional", "success", "by"},
 	Release: {"tool", "when", "id", "optional", "success"},
-	List:    {"tool", "when", "ids"},
+	List:    {"tool", "when", "ids", "omit"},
 }
 
 func (p *Policy) readHandleRule(n *jsonc.Node, kind *Kind, role Role) *handleRule {
@@ -150,6 +151,9 @@ func (p *Policy) readHandleRule(n *jsonc.Node, kind *Kind, role Role) *handleRul
 	case Create:
 		p.readCreate(n, r)
 	case List:
+		for _, name := range n.Get("omit").Elements() {
+			r.omit = append(r.omit, name.Word())
+		}
 		ids := n.Need("ids", `"result.data[*].id"`)
 		r.ids = []*path{readAnyPath(ids)}
 		if path := r.ids[0]; path != nil && (!path.ofResult || strings.Count(path.text, "[") != 1 || !path.fansOut()) {

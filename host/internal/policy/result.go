@@ -33,7 +33,7 @@ func textData(block wire.Value) wire.Value {
 // Filter removes from a listing what owns refuses, wherever the result has it.
 // What cannot be filtered is left out; ok is false if that was all of it.
 func (s *Step) Filter(result wire.Value, owns func(id string) bool) (_ wire.Value, ok bool) {
-	f := listFilter{steps: s.rule.ids[0].steps, owns: owns}
+	f := listFilter{steps: s.rule.ids[0].steps, omit: s.rule.omit, owns: owns}
 	failed := result.Get("isError").True()
 	structured, structuredOK := f.structured(result.Get("structuredContent"))
 	blocks, understood, dropped := []wire.Value{}, structuredOK, false
@@ -58,6 +58,7 @@ func (s *Step) Filter(result wire.Value, owns func(id string) bool) (_ wire.Valu
 
 type listFilter struct {
 	steps []step
+	omit  []string
 	owns  func(id string) bool
 }
 
@@ -100,6 +101,9 @@ func (f listFilter) apply(v wire.Value, steps []step) (wire.Value, bool) {
 	inner, ok := f.apply(v.Get(s.name), steps[1:])
 	if !ok {
 		return nil, false
+	}
+	for _, name := range f.omit {
+		v = v.With(name, nil)
 	}
 	return v.With(s.name, inner), true
 }
