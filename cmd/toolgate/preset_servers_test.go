@@ -6,10 +6,11 @@ package main
 
 import (
 	"bufio"
+	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -34,9 +35,9 @@ type (
 
 // standInArguments is the arguments of all the tools.
 type standInArguments struct {
-	Action, Name, Language, Session, Operation, Path, Content, Code, Image string
-	TTL                                                                    float64
-	Packages, Command                                                      []string
+	Action, Name, Language, Session, Operation, Path, Content, Code string
+	TTL                                                             float64
+	Packages, Command                                               []string
 
 	SandboxID      string      `json:"sandbox_id"`
 	SandboxPath    string      `json:"sandbox_path"`
@@ -133,18 +134,18 @@ func thrownResult(format string, args ...any) standInObject {
 }
 
 // startInterpreter has one container, which no argument names.
-func startInterpreter(dir string) standInTools {
+func startInterpreter(string) standInTools {
 	container := ""
 	return func(tool string, args standInArguments) standInObject {
 		switch {
 		case tool == "initialize_sandbox":
-			container = fmt.Sprint(filepath.Base(dir), "-", os.Getpid())
+			container = cmp.Or(container, rand.Text())
 			return textualResult(standInObject{"status": "success", "container_id": container})
-		case container == "":
-			return textualResult(standInObject{"status": "error", "error_type": "StateError", "message": "Sandbox not initialized."})
 		case tool == "stop_sandbox":
 			container = ""
 			return textualResult(standInObject{"status": "success", "message": "Sandbox stopped."})
+		case container == "":
+			return textualResult(standInObject{"status": "error", "error_type": "StateError", "message": "Sandbox not initialized."})
 		}
 		// The code goes to stdout, and its last line is glued to the reply.
 		fmt.Print("Executing code:\n", args.Code)
