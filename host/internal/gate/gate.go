@@ -109,6 +109,7 @@ func (p *passage) forward(ctx context.Context) (wire.Reply, error) {
 func (g *Gate) Resume(ctx context.Context, c *Call) (denial wire.Reply, denied bool) {
 	p := g.begin(c)
 	p.resumed = true
+	defer p.cancelHandles(ctx) // the running call has a ticket of its own
 	if refused := p.record(p.admit(ctx)); refused != nil {
 		return refused.reply(p.id), true
 	}

@@ -36,6 +36,7 @@ type Ticket struct {
 	registry *Registry
 	caller   Caller
 	claims   []claim
+	held     []string // its keys in registry.busy
 }
 
 // claim is one step with the handles that it concerns.
@@ -57,23 +58,34 @@ func deny(code policy.Code, rule, format string, args ...any) error {
 // would create or add, all or nothing.
 func (r *Registry) Admit(ctx context.Context, caller Caller, steps []policy.Step) (*Ticket, *policy.Denial, error) {
 	t := &Ticket{registry: r, caller: caller}
-	var err error
-	if slices.ContainsFunc(steps, reserves) {
-		err = r.Store.Update(ctx, space, func(tx store.Tx) error {
-			if err := t.resolve(tx.Get, steps); err != nil {
-				return err
-			}
-			return t.reserve(tx)
-		})
-	} else {
-		err = t.resolve(func(key string) ([]byte, error) { return r.Store.Get(ctx, space, key) }, steps)
+	err := t.admit(ctx, steps)
+	if err == nil {
+		return t, nil, nil
 	}
+	t.dropNames()
 	if d, ok := errors.AsType[denied](err); ok {
 		return nil, d.Denial, nil
-	} else if err != nil {
-		return nil, nil, err
 	}
-	return t, nil, nil
+	return nil, nil, err
+}
+
+// admit resolves twice: first so that only an owner can hold a name, and again
+// because the handle may have ended before the name was held.
+func (t *Ticket) admit(ctx context.Context, steps []policy.Step) error {
+	get := t.registry.getter(ctx)
+	if err := t.resolve(get, steps); err != nil {
+		return err
+	}
+	t.holdNames()
+	if !slices.ContainsFunc(steps, reserves) {
+		return t.resolve(get, steps)
+	}
+	return t.registry.Store.Update(ctx, space, func(tx store.Tx) error {
+		if err := t.resolve(tx.Get, steps); err != nil {
+			return err
+		}
+		return t.reserve(tx)
+	})
 }
 
 func reserves(s policy.Step) bool { return s.Role == policy.Create || s.Role == policy.Extend }
@@ -152,7 +164,7 @@ func shiftExpiry(tx store.Tx, c *claim, by time.Duration) error {
 			err = checkLifetime(c.Kind, h.Expires.Sub(h.Created))
 		}
 		if err == nil {
-			err = put(tx, h)
+			err = putRecord(tx, h) // not its ids, which may name a newer handle by now
 		}
 		if err != nil {
 			return err
@@ -217,6 +229,8 @@ func (t *Ticket) checkNames(tx store.Tx, c *claim, h *Handle) error {
 		switch holder, err := getter(tx.Get).find(h, id); {
 		case err != nil:
 			return err
+		case holder == nil && t.registry.busy.has(h.nameKey(id)):
+			return deny(policy.NotOwner, c.Rule, "a call that is still running uses the name %s. Choose another name for the %s.", quoted(id), h.Kind)
 		case holder == nil:
 		case holder.GrantID == h.GrantID:
 			return deny(policy.ArgumentDenied, c.Rule, "you already have a %s %s. Use it, or choose another name.", h.Kind, quoted(id))

@@ -101,8 +101,12 @@ func (get getter) find(place *Handle, id string) (*Handle, error) {
 	return decode(get(string(key)))
 }
 
+func putRecord(tx store.Tx, h *Handle) error {
+	return tx.Put(h.key(), wire.Encode(record{format, *h}))
+}
+
 func put(tx store.Tx, h *Handle) error {
-	err := tx.Put(h.key(), wire.Encode(record{format, *h}))
+	err := putRecord(tx, h)
 	for _, id := range h.IDs {
 		err = errors.Join(err, tx.Put(h.nameKey(id), []byte(h.key())))
 	}
@@ -126,6 +130,12 @@ func remove(tx store.Tx, h *Handle) error {
 type Registry struct {
 	Store *store.Store
 	Now   func() time.Time
+
+	busy busyNames
+}
+
+func (r *Registry) getter(ctx context.Context) getter {
+	return func(key string) ([]byte, error) { return r.Store.Get(ctx, space, key) }
 }
 
 // List is the handles that have not expired, oldest first.

@@ -27,6 +27,7 @@ func (t *Ticket) Settle(ctx context.Context, call *policy.Call, reply wire.Reply
 }
 
 func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outcome) error {
+	defer t.dropNames()
 	if !t.Changes() {
 		return nil
 	}
@@ -64,9 +65,18 @@ func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Outcome) error {
 	h.Created = t.registry.Now()
 	h.State, h.Expires = Unknown, h.Created.Add(lifeIfUnknown(c))
 	if o.Fate == policy.Unknown {
-		return put(tx, &h)
+		return putRecord(tx, &h)
 	}
-	h.State, h.IDs, h.Attributes = Live, o.IDs, o.Attributes
+	h.State, h.IDs, h.Attributes = Live, slices.Clone(o.IDs), o.Attributes
+	for _, name := range c.IDs { // one that has meanwhile become another handle's id stays that one's
+		holder, err := getter(tx.Get).find(&h, name)
+		if err != nil {
+			return err
+		}
+		if holder != nil && holder.ID != h.ID {
+			h.IDs = slices.DeleteFunc(h.IDs, func(id string) bool { return id == name })
+		}
+	}
 	if c.Duration == 0 {
 		h.Expires = time.Time{}
 	}
@@ -81,7 +91,7 @@ func (t *Ticket) Filter(ctx context.Context, result wire.Value) (_ wire.Value, u
 			continue
 		}
 		var failure error
-		get := getter(func(key string) ([]byte, error) { return t.registry.Store.Get(ctx, space, key) })
+		get := t.registry.getter(ctx)
 		place, owned := t.place(c.Kind), map[string]bool{}
 		filtered, ok := c.Filter(result, func(id string) bool {
 			if _, known := owned[id]; !known && failure == nil {
