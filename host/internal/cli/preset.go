@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/policies"
 )
 
@@ -41,7 +43,7 @@ func (a *app) printPreset(name string) error {
 		return err
 	}
 	if a.json {
-		return a.printWithoutComments(text)
+		return a.printJSON(jsonc.Read(name, text, new(diag.Problems)).Value())
 	}
 	_, err = a.stdout.Write(text)
 	return err
@@ -54,17 +56,4 @@ func presetText(name string) ([]byte, error) {
 		return nil, fmt.Errorf("there is no preset %q; the presets are %s", name, strings.Join(policies.Names(), ", "))
 	}
 	return text, nil
-}
-
-// printWithoutComments relies on a preset's comments having lines of their own.
-func (a *app) printWithoutComments(preset []byte) error {
-	for line := range strings.Lines(string(preset)) {
-		if strings.HasPrefix(strings.TrimSpace(line), "//") {
-			continue
-		}
-		if _, err := fmt.Fprint(a.stdout, line); err != nil {
-			return err
-		}
-	}
-	return nil
 }

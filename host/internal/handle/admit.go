@@ -257,15 +257,15 @@ func checkCap(limit policy.Cap, wanted *Handle, alive []*Handle) error {
 	if room >= 0 || weigh(wanted) == 0 {
 		return nil
 	}
-	holder, unit, advice := "this grant", "live "+wanted.Kind+"(s)", "End one that you no longer need, or wait until one expires."
+	holder, unit, advice := "this grant", "live "+wanted.Kind, "End one that you no longer need, or wait until one expires."
 	if limit.PerServer {
 		holder = "this server"
 	}
 	if limit.Weight != "" {
-		unit = limit.Weight + " in use"
+		unit = limit.Weight
 	}
 	if weigh(wanted) > limit.Max {
 		advice = "This call alone asks for more than that, so waiting will not help."
 	}
-	return deny(policy.CapacityReached, limit.Rule, "%s may have at most %d %s at once. %s", holder, limit.Max, unit, advice)
+	return deny(policy.CapacityReached, limit.Rule, "%s may have at most %d at once (%s). %s", holder, limit.Max, unit, advice)
 }
