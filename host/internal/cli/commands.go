@@ -6,6 +6,8 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.serveCommand(),
 		a.checkCommand(),
+		a.scanCommand(),
+		a.statusCommand(),
 		a.presetCommand(),
 		a.callCommand(),
 		a.connectCommand(),

@@ -30,6 +30,11 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
+	return Parse(path, text)
+}
+
+// Parse is Load for text that stands, or would stand, at path.
+func Parse(path string, text []byte) (*Config, error) {
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, unreadable(path, err)
