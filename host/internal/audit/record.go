@@ -77,11 +77,18 @@ func (o *Outcome) UnmarshalJSON(data []byte) error {
 
 // Act is something that an administrator, or the gateway itself, did.
 type Act struct {
-	Time    time.Time // when it was done, if that was before it is noted
-	Actor   string
-	Action  string
-	Subject string
-	Detail  string
+	Time    time.Time `json:"acted_at,omitzero"` // when it was done, if that was before it is noted
+	Actor   string    `json:"actor"`
+	Action  string    `json:"action"`
+	Subject string    `json:"subject,omitempty"`
+	Detail  string    `json:"detail,omitempty"`
+}
+
+// NotedAct is an Act as it is read from the log.
+type NotedAct struct {
+	ID    string    `json:"id"`
+	Noted time.Time `json:"time"`
+	Act
 }
 
 // The types of record. Readers pass over types that they do not know.
