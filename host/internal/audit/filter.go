@@ -18,9 +18,9 @@ type Filter struct {
 
 // matcher returns a function that decodes a record if it is a decision that the
 // filter selects. Most others are ruled out by their bytes, which is far cheaper.
-func (r *Reader) matcher(filter Filter) func(frame) *Decision {
-	members := filter.members()
-	return func(f frame) *Decision {
+func (f Filter) matcher() func(*Reader, frame) *Decision {
+	filter, members := f, f.members()
+	return func(r *Reader, f frame) *Decision {
 		if !f.is(typeDecision) || !containsAll(f.line, members) || filter.excludesTime(f) {
 			return nil
 		}

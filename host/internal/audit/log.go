@@ -18,6 +18,7 @@ type Options struct {
 	MaxAge  time.Duration // of records; zero for no bound
 	Now     func() time.Time
 	Log     *slog.Logger
+	Brief   bool // the log will be closed in a moment, so Open makes others wait and not fail
 }
 
 var errClosed = errors.New("the audit log is closed")
@@ -29,7 +30,8 @@ type buffer [1024]byte
 type Log struct {
 	dataDir string
 	options Options
-	lock    *flock.Flock
+	lock    *flock.Flock  // held by the writer
+	turn    *flock.Flock  // held while opening, and by a brief writer throughout
 	wake    chan struct{} // asks for upkeep ahead of time
 	stop    chan struct{}
 	upkeep  sync.WaitGroup
@@ -43,9 +45,11 @@ type Log struct {
 	file    *os.File
 	current extent
 	started time.Time // when the current segment was
-	spent   bool      // the current segment takes no more records
-	earlier []extent  // the other segments that are kept, oldest first
-	oldest  int64     // the anchor
+	latest  time.Time // no record in the current segment is later
+	running running
+	spent   bool     // the current segment takes no more records
+	earlier []extent // the other segments that are kept, oldest first
+	oldest  int64    // the anchor
 	pending chores
 	closed  bool
 
@@ -59,7 +63,13 @@ type Log struct {
 func (l *Log) Decide(d *Decision) error {
 	buf := l.buffers.Get().(*buffer)
 	defer l.buffers.Put(buf)
-	id, now, err := l.append(typeDecision, d.appendFields(buf[:0]))
+	fields := d.appendFields(buf[:0])
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	id, now, err := l.append(typeDecision, fields)
+	if err == nil && d.Decision == Allow {
+		l.running.add(id)
+	}
 	d.ID, d.Time = string(id[:]), now
 	return err
 }
@@ -68,12 +78,18 @@ func (l *Log) Decide(d *Decision) error {
 func (l *Log) Conclude(o *Outcome) error {
 	buf := l.buffers.Get().(*buffer)
 	defer l.buffers.Put(buf)
-	_, _, err := l.append(typeOutcome, o.appendFields(buf[:0]))
+	fields := o.appendFields(buf[:0])
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, _, err := l.append(typeOutcome, fields)
+	l.running.remove(o.Decision)
 	return err
 }
 
 // Note records an administrative act.
 func (l *Log) Note(a *Act) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	_, _, err := l.append(typeAct, a.appendFields(nil))
 	return err
 }
@@ -101,12 +117,11 @@ func (l *Log) Close() error {
 	for _, file := range l.pending.retired {
 		file.Close()
 	}
-	return errors.Join(l.syncErr, l.file.Close(), l.lock.Unlock())
+	return errors.Join(l.syncErr, l.file.Close(), l.lock.Unlock(), l.turn.Unlock())
 }
 
+// append writes a record or counts it as refused. The caller holds mu.
 func (l *Log) append(kind string, fields []byte) (id, time.Time, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	now := l.now()
 	if l.closed {
 		return l.ids.next(now), now, errClosed
@@ -123,7 +138,7 @@ func (l *Log) now() time.Time { return l.options.Now().UTC().Truncate(time.Micro
 // write adds one record, in a new segment if need be. The caller holds mu.
 func (l *Log) write(now time.Time, kind string, fields []byte) (id, error) {
 	err := l.syncErr
-	if err == nil && (l.spent || l.isFull(len(fields))) {
+	if err == nil && (l.spent || l.isFull(len(fields)) || l.latest.Sub(now) > clockSlack) {
 		err = l.rotate(now)
 	}
 	id := l.ids.next(now)
@@ -150,6 +165,9 @@ func (l *Log) put(file *os.File, at *extent, id id, now time.Time, kind string, 
 	l.head = next
 	at.size += int64(len(l.line))
 	at.last = now
+	if now.After(l.latest) {
+		l.latest = now
+	}
 	l.pending.sync = true
 	return nil
 }

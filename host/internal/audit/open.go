@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,22 +27,40 @@ func Open(dataDir string, options Options) (*Log, error) {
 	if err := os.MkdirAll(logDir(dataDir), 0o700); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(dataDir, "audit.lock"), flock.SetPermissions(0o600))
-	if locked, err := lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("locking the audit log: %w", err)
-	} else if !locked {
-		return nil, fmt.Errorf("%w in %s: stop it, or choose another data_dir", ErrLocked, dataDir)
-	}
 	l := &Log{
-		dataDir: dataDir, options: options, lock: lock, head: origin(), oldest: 1,
-		wake: make(chan struct{}, 1), stop: make(chan struct{}),
+		dataDir: dataDir, options: options, head: origin(), oldest: 1,
+		lock: flock.New(filepath.Join(dataDir, "audit.lock"), flock.SetPermissions(0o600)),
+		turn: flock.New(filepath.Join(dataDir, "audit.turn"), flock.SetPermissions(0o600)),
+		wake: make(chan struct{}, 1), stop: make(chan struct{}), running: running{calls: map[id]struct{}{}},
 	}
 	l.buffers.New = func() any { return new(buffer) }
-	if err := l.load(); err != nil {
-		return nil, errors.Join(err, lock.Unlock())
+	err := l.acquire()
+	if err == nil {
+		err = l.load()
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.lock.Unlock(), l.turn.Unlock())
 	}
 	l.upkeep.Go(l.keepUp)
 	return l, nil
+}
+
+// acquire waits for a brief writer, so that a command never keeps a gateway from starting.
+func (l *Log) acquire() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	if _, err := l.turn.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		return fmt.Errorf("waiting for another command to finish with the audit log: %w", err)
+	}
+	if locked, err := l.lock.TryLock(); err != nil {
+		return fmt.Errorf("locking the audit log: %w", err)
+	} else if !locked {
+		return fmt.Errorf("%w in %s: stop it, or choose another data_dir", ErrLocked, l.dataDir)
+	}
+	if l.options.Brief {
+		return nil
+	}
+	return l.turn.Unlock()
 }
 
 func (l *Log) load() error {
@@ -132,6 +151,7 @@ func (l *Log) adopt(s *segment) error {
 		written, err := f.time()
 		if err == nil {
 			kept.last, l.head = written, f.hash()
+			l.latest = time.UnixMilli(f.stamp + 1) // stamps are never behind the clock
 			l.ids = idSource{stamp: f.stamp * 1000, clock: written.UnixMicro()}
 		}
 		return err != nil

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +13,8 @@ import (
 // Reader is the log as it was when OpenReader returned, whatever is written or
 // pruned afterwards. It takes no lock, and serves one goroutine at a time.
 type Reader struct {
+	Step func() // called for each line that is read, to show progress
+
 	dataDir  string
 	segments []*segment // oldest first
 	damaged  int
@@ -37,7 +38,7 @@ func OpenReader(dataDir string) (*Reader, error) {
 }
 
 func openSegments(dataDir string, numbers []int64) (*Reader, error) {
-	r := &Reader{dataDir: dataDir}
+	r := &Reader{dataDir: dataDir, Step: func() {}}
 	for _, number := range numbers {
 		s, err := openSegment(dataDir, number)
 		if err != nil {
@@ -59,38 +60,15 @@ func (r *Reader) Close() {
 // Damaged is the number of unreadable lines that queries have passed over.
 func (r *Reader) Damaged() int { return r.damaged }
 
-// Latest is up to limit decisions that match, newest first.
-func (r *Reader) Latest(filter Filter, limit int) ([]*Decision, error) {
-	var found []*Decision
-	match, more := r.matcher(filter), limit > 0
-	for i := len(r.segments) - 1; i >= 0 && more; i-- {
-		err := r.segments[i].backward(func(line []byte) bool {
-			if f, ok := r.frame(line); ok {
-				if d := match(f); d != nil {
-					found = append(found, d)
-				}
-				more = len(found) < limit && f.stamp >= filter.Since.UnixMilli()
-			}
-			return more
-		})
-		if err != nil {
-			return nil, err
-		}
+// Refresh moves on to the log as it is now, and counts damage anew.
+func (r *Reader) Refresh() error {
+	now, err := OpenReader(r.dataDir)
+	if err != nil {
+		return err
 	}
-	return found, nil
-}
-
-// Each visits the decisions that match, oldest first, until visit fails.
-func (r *Reader) Each(filter Filter, visit func(*Decision) error) error {
-	var failure error
-	match := r.matcher(filter)
-	err := r.scan(filter.Since.UnixMilli(), func(f frame) bool {
-		if d := match(f); d != nil {
-			failure = visit(d)
-		}
-		return failure == nil
-	})
-	return cmp.Or(failure, err)
+	r.Close()
+	r.segments, r.damaged = now.segments, 0
+	return nil
 }
 
 // ErrNotFound is wrapped by Find's error for an id that is not in the log.
@@ -123,16 +101,25 @@ func (r *Reader) Find(id string) (decision *Decision, outcome *Outcome, err erro
 	return decision, outcome, err
 }
 
-// scan visits records in order, from shortly before the first with the stamp.
-func (r *Reader) scan(stamp int64, visit func(frame) bool) error {
+// from is the segments that may hold records with the stamp or a later one.
+func (r *Reader) from(stamp int64) []*segment {
 	first := 0
 	for i, s := range r.segments {
 		if s.header != nil && s.header.frame.stamp < stamp {
 			first = i
 		}
 	}
+	return r.segments[first:]
+}
+
+// scan visits records in order, from shortly before the first with the stamp,
+// for as long as a decision with that stamp or its outcome may come.
+func (r *Reader) scan(stamp int64, visit func(frame) bool) error {
 	more := true
-	for _, s := range r.segments[first:] {
+	for _, s := range r.from(stamp) {
+		if s.header != nil && s.header.Settled > stamp {
+			break
+		}
 		offset, err := s.seek(stamp)
 		if err != nil {
 			return err
@@ -150,6 +137,7 @@ func (r *Reader) scan(stamp int64, visit func(frame) bool) error {
 }
 
 func (r *Reader) frame(line []byte) (frame, bool) {
+	r.Step()
 	f, ok := parseFrame(line)
 	if !ok {
 		r.damaged++

@@ -112,13 +112,18 @@ func TestVerifyFindsTampering(t *testing.T) {
 
 func BenchmarkAMillionRecords(b *testing.B) {
 	dir, d := b.TempDir(), call(0)
-	l := open(b, dir, Options{})
-	var middle string
+	var clock atomic.Int64
+	options := Options{Now: func() time.Time { return time.UnixMilli(1<<40 + clock.Add(1)) }}
+	l := open(b, dir, options)
+	lost := fill(b, l, 1)[0]
+	check(b, l.Close())
+	l = open(b, dir, options)
+	var middle Decision
 	for n := range 500_000 {
 		check(b, l.Decide(d))
 		check(b, l.Conclude(&Outcome{Decision: d.ID, Status: "ok"}))
 		if n == 250_000 {
-			middle = d.ID
+			middle = *d
 		}
 	}
 	check(b, l.Close())
@@ -134,11 +139,13 @@ func BenchmarkAMillionRecords(b *testing.B) {
 	}
 	query("list", func(r *Reader) error { _, err := r.Latest(Filter{}, 50); return err })
 	query("list without a match", func(r *Reader) error { _, err := r.Latest(Filter{Decision: Deny}, 50); return err })
-	query("show", func(r *Reader) error { _, _, err := r.Find(middle); return err })
+	query("show", func(r *Reader) error { _, _, err := r.Find(middle.ID); return err })
+	query("show without an outcome", func(r *Reader) error { _, _, err := r.Find(lost.ID); return err })
+	query("list until", func(r *Reader) error { _, err := r.Latest(Filter{Until: middle.Time}, 50); return err })
 	query("verify", func(r *Reader) error { _, err := r.Verify(""); return err })
 	b.Run("open", func(b *testing.B) {
 		for b.Loop() {
-			check(b, open(b, dir, Options{}).Close())
+			check(b, open(b, dir, options).Close())
 		}
 	})
 }

@@ -11,6 +11,9 @@ const (
 	// Pruning frees whole segments, so each holds a small share of the bounds.
 	segmentsPerBound = 16
 	maxSegmentSize   = 64 << 20
+	// clockSlack is how far time may run backwards within a segment. A clock that
+	// is set back further starts a new one, so that readers can bisect by time.
+	clockSlack = 10 * time.Second
 	// frameSize is at least what a line holds besides its fields.
 	frameSize = typeStart + len(typeDecision+`"`) + sealLength + 1
 )
@@ -70,7 +73,7 @@ func (l *Log) rotate(now time.Time) error {
 		kept = append(kept, l.current)
 	}
 	excess := l.excess(kept, now)
-	h := header{Number: l.current.number + 1, Oldest: l.oldest, Prev: string(l.head[:])}
+	h := header{Number: l.current.number + 1, Oldest: l.oldest, Prev: string(l.head[:]), Settled: l.running.settled(l.ids.stamp / 1000)}
 	if excess > 0 {
 		h.Oldest = kept[excess-1].number + 1
 	}
@@ -84,7 +87,7 @@ func (l *Log) rotate(now time.Time) error {
 	for _, e := range kept[:excess] {
 		l.pending.pruned = append(l.pending.pruned, e.number)
 	}
-	l.pending.syncDir = true
+	l.pending.syncDir, l.latest = true, now
 	l.file, l.current, l.earlier, l.oldest, l.started, l.spent = file, next, kept[excess:], h.Oldest, now, false
 	select {
 	case l.wake <- struct{}{}:

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -48,14 +49,15 @@ func segmentNumbers(dataDir string) ([]int64, error) {
 type header struct {
 	Version int    `json:"version"`
 	Number  int64  `json:"number"`
-	Oldest  int64  `json:"oldest"` // the anchor: segments before this one were pruned
-	Prev    string `json:"prev"`   // the last hash of the segment before
+	Oldest  int64  `json:"oldest"`  // the anchor: segments before this one were pruned
+	Prev    string `json:"prev"`    // the last hash of the segment before
+	Settled int64  `json:"settled"` // decisions with an earlier stamp have no outcome from here on
 	frame   frame
 }
 
 func (h header) fields() []byte {
 	return fields{}.number("version", formatVersion).number("number", h.Number).
-		number("oldest", h.Oldest).text("prev", h.Prev).done()
+		number("oldest", h.Oldest).text("prev", h.Prev).number("settled", h.Settled).done()
 }
 
 func (h header) prev() digest { return digest([]byte(h.Prev)) }
@@ -172,26 +174,47 @@ func (s *segment) backward(visit func(line []byte) bool) error {
 
 // seek is the offset of a line that comes before, and near, every record with the stamp.
 func (s *segment) seek(stamp int64) (int64, error) {
-	low, high := int64(0), s.size
-	for high-low > blockSize {
-		middle, earlier := low+(high-low)/2, false
-		err := s.forward(middle, func(line []byte, offset int64) bool {
+	offset, _, err := s.bisect(func(f frame) bool { return f.stamp < stamp })
+	return offset, err
+}
+
+// until is the segment without an end in which no record is earlier than limit.
+func (s *segment) until(limit time.Time) (*segment, error) {
+	if limit.IsZero() {
+		return s, nil
+	}
+	limit = limit.Add(clockSlack)
+	_, end, err := s.bisect(func(f frame) bool {
+		at, err := f.time()
+		return err != nil || at.Before(limit)
+	})
+	part := *s
+	part.size = end
+	return &part, err
+}
+
+// bisect finds the offsets of two lines that are near each other: one that is
+// early, or else the start, and one that is not, or else the end.
+func (s *segment) bisect(isEarly func(frame) bool) (low, late int64, err error) {
+	late = s.size
+	for high := s.size; high-low > blockSize && err == nil; {
+		middle, early := low+(high-low)/2, false
+		err = s.forward(middle, func(line []byte, offset int64) bool {
 			// The first line is a part of one, and its arguments could imitate a frame.
 			f, ok := parseFrame(line)
 			if !ok || offset == middle {
 				return true
 			}
-			if earlier = f.stamp < stamp; earlier {
+			if early = isEarly(f); early {
 				low = offset
+			} else {
+				late = offset
 			}
 			return false
 		})
-		if err != nil {
-			return 0, err
-		}
-		if !earlier {
+		if !early {
 			high = middle
 		}
 	}
-	return low, nil
+	return low, late, err
 }

@@ -30,7 +30,7 @@ func (r *Reader) Verify(head string) (Proof, error) {
 	if err != nil {
 		return Proof{}, err
 	}
-	v := verifier{sealer: newSealer(key), wanted: head, found: head == ""}
+	v := verifier{step: r.Step, sealer: newSealer(key), wanted: head, found: head == ""}
 	for i, s := range segments {
 		if err := v.segment(s, i == len(segments)-1); err != nil {
 			return Proof{}, err
@@ -73,6 +73,7 @@ func headMissing(head string, pruned bool) error {
 
 // verifier walks the chain.
 type verifier struct {
+	step    func()
 	sealer  *sealer
 	head    digest
 	number  int64 // of the last segment checked
@@ -105,6 +106,7 @@ func (v *verifier) lines(s *segment) error {
 	var broken error
 	before := v.records
 	err := s.forward(0, func(line []byte, _ int64) bool {
+		v.step()
 		v.records++
 		f, ok := parseFrame(line)
 		if !ok || !v.sealer.follows(v.head, f) {

@@ -30,10 +30,20 @@ func (a *app) readAudit(query func(*audit.Reader) error) error {
 	}
 	defer reader.Close()
 	err = query(reader)
-	if n := reader.Damaged(); n > 0 {
-		err = errors.Join(err, fmt.Errorf("damaged lines in the log were passed over (%d); 'toolgate audit verify' finds the first", n))
+	return errors.Join(err, damageIn(reader))
+}
+
+func damageIn(log *audit.Reader) error {
+	if n := log.Damaged(); n > 0 {
+		return fmt.Errorf("damaged lines in the log were passed over (%d); 'toolgate audit verify' finds the first", n)
 	}
-	return err
+	return nil
+}
+
+func (a *app) countRecords(log *audit.Reader) *progress {
+	count := a.progress("Records read")
+	log.Step = count.Step
+	return count
 }
 
 // auditFilter adds the flags that select decisions, and returns what they set.

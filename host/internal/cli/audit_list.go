@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -15,40 +16,74 @@ const (
 	auditToolCell = 48 // an agent's long tool name must not widen every row
 )
 
+// auditListing is how records of one type are found and shown.
+type auditListing[Record any] struct {
+	query   audit.Query[Record]
+	noun    string
+	heading []string
+	row     func(*Record) []string
+}
+
 func (a *app) auditListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the latest decisions, newest first", Args: cobra.NoArgs}
 	filter := auditFilter(cmd)
-	limit := cmd.Flags().Int("limit", 50, "list at most `N` decisions")
+	limit := cmd.Flags().Int("limit", 50, "list at most `N` records")
+	follow := cmd.Flags().BoolP("follow", "f", false, "list oldest first, and go on as records arrive")
+	acts := cmd.Flags().Bool("acts", false, "list administrative acts instead of decisions")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		if *limit < 1 || *limit > maxAuditPage {
+		switch {
+		case *limit < 1 || *limit > maxAuditPage:
 			return usagef("--limit is from 1 to %d; 'toolgate audit export' prints every decision", maxAuditPage)
+		case *follow && !filter.Until.IsZero():
+			return usagef("--follow has no end, so it takes no --until")
+		case *acts && cmp.Or(filter.Grant, filter.Tool, filter.Decision) != "":
+			return usagef("--grant, --tool and --decision select decisions; --acts takes --since and --until")
+		case *acts:
+			heading := []string{"TIME", "ACTOR", "ACTION", "SUBJECT", "DETAIL"}
+			return auditListing[audit.NotedAct]{audit.Acts(*filter), "acts", heading, actRow}.run(a, *limit, *follow)
 		}
-		return a.readAudit(func(log *audit.Reader) error {
-			decisions, err := log.Latest(*filter, *limit)
-			if err != nil {
-				return err
-			}
-			return a.printDecisions(decisions)
-		})
+		heading := []string{"ID", "TIME", "GRANT", "TOOL", "DECISION", "CODE"}
+		return auditListing[audit.Decision]{audit.Decisions(*filter), "decisions", heading, decisionRow}.run(a, *limit, *follow)
 	}
 	return cmd
 }
 
-func (a *app) printDecisions(decisions []*audit.Decision) error {
-	if a.json {
-		return a.printJSON(decisions)
-	}
-	if len(decisions) == 0 {
-		fmt.Fprintln(a.stderr, "No decisions found.")
-		return nil
-	}
-	rows := [][]string{{"ID", "TIME", "GRANT", "TOOL", "DECISION", "CODE"}}
-	for _, d := range decisions {
-		code := d.Code
-		if d.WouldDeny != "" {
-			code = "would deny: " + d.WouldDeny
+func (l auditListing[Record]) run(a *app, limit int, follow bool) error {
+	return a.readAudit(func(log *audit.Reader) error {
+		count := a.countRecords(log)
+		records, err := l.query.Latest(log, limit)
+		count.Done()
+		switch {
+		case err != nil:
+			return err
+		case follow:
+			return l.follow(a, log, records)
+		case a.json:
+			return a.printJSON(records)
+		case len(records) == 0:
+			fmt.Fprintf(a.stderr, "No %s found.\n", l.noun)
+			return nil
 		}
-		rows = append(rows, []string{d.ID, d.Time.Format(time.RFC3339), d.Grant, diag.Clip(d.Tool, auditToolCell), d.Decision, code})
+		return a.printTable(l.table(records))
+	})
+}
+
+func (l auditListing[Record]) table(records []*Record) [][]string {
+	rows := [][]string{l.heading}
+	for _, record := range records {
+		rows = append(rows, l.row(record))
 	}
-	return a.printTable(rows)
+	return rows
+}
+
+func decisionRow(d *audit.Decision) []string {
+	code := d.Code
+	if d.WouldDeny != "" {
+		code = "would deny: " + d.WouldDeny
+	}
+	return []string{d.ID, d.Time.Format(time.RFC3339), d.Grant, diag.Clip(d.Tool, auditToolCell), d.Decision, code}
+}
+
+func actRow(act *audit.NotedAct) []string {
+	return []string{cmp.Or(act.Time, act.Noted).Format(time.RFC3339), act.Actor, act.Action, act.Subject, act.Detail}
 }

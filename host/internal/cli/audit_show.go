@@ -22,10 +22,11 @@ func (a *app) auditShowCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
+				rule := a.quoteRule(decision)
 				if a.json {
-					return a.printJSON(explainedDecision{decision, outcome})
+					return a.printJSON(explainedDecision{decision, rule, outcome})
 				}
-				rows := append(decisionRows(decision), outcomeRows(decision, outcome)...)
+				rows := append(decisionRows(decision, rule), outcomeRows(decision, outcome)...)
 				return a.printTable(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
 			})
 		},
@@ -34,19 +35,24 @@ func (a *app) auditShowCommand() *cobra.Command {
 
 type explainedDecision struct {
 	*audit.Decision
+	quotedRule
 	Outcome *audit.Outcome `json:"outcome"`
 }
 
-func decisionRows(d *audit.Decision) [][]string {
+func decisionLabels(d *audit.Decision) string {
 	var labels []string
 	for _, name := range slices.Sorted(maps.Keys(d.Labels)) {
 		labels = append(labels, name+"="+d.Labels[name])
 	}
+	return strings.Join(labels, ", ")
+}
+
+func decisionRows(d *audit.Decision, rule quotedRule) [][]string {
 	rows := [][]string{
 		{"ID", d.ID},
 		{"Time", d.Time.Format(time.RFC3339Nano)},
 		{"Grant", d.Grant},
-		{"Labels", strings.Join(labels, ", ")},
+		{"Labels", decisionLabels(d)},
 		{"Client", d.Client},
 		{"Session", d.Session},
 		{"Upstream", d.Upstream},
@@ -59,6 +65,7 @@ func decisionRows(d *audit.Decision) [][]string {
 		{"Reason", d.Reason},
 		{"Rule", d.Rule},
 		{"Rule at", d.RuleAt},
+		{"Rule text", rule.String()},
 		{"Policy hash", d.PolicyHash},
 		{"Approval", d.ApprovalID},
 	}

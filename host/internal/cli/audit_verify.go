@@ -24,7 +24,9 @@ func (a *app) auditVerifyCommand() *cobra.Command {
 	})
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return a.readAudit(func(log *audit.Reader) error {
+			count := a.countRecords(log)
 			proof, err := log.Verify(head)
+			count.Done()
 			if err != nil {
 				return err
 			}

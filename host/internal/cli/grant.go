@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
@@ -102,7 +104,15 @@ func (a *app) rotateGrant(ctx context.Context, m auth.Manager, args []string) er
 	if err != nil {
 		return err
 	}
-	return a.printGrantToken("Rotated", describeGrant(m.Config, g, token))
+	return errors.Join(a.printGrantToken("Rotated", describeGrant(m.Config, g, token)), a.recordGrantAct(ctx, m, "grant.rotate", g))
+}
+
+func (a *app) recordGrantAct(ctx context.Context, m auth.Manager, action string, g *auth.Grant) error {
+	detail := "upstream " + cmp.Or(g.Upstream, "-")
+	if g.Policy != "" {
+		detail += ", policy " + g.Policy
+	}
+	return a.recordAct(ctx, m.Config, m.Store, audit.Act{Action: action, Subject: g.Name, Detail: detail})
 }
 
 // printGrantToken puts nothing but the token on stdout, so that it can be redirected.
@@ -125,11 +135,11 @@ func (a *app) revokeGrant(ctx context.Context, m auth.Manager, args []string) er
 	case err != nil:
 		return err
 	case a.json:
-		return a.printJSON(describeGrant(m.Config, g, ""))
+		err = a.printJSON(describeGrant(m.Config, g, ""))
 	case g.Declared:
 		fmt.Fprintf(a.stderr, "Revoked grant %q. It stays revoked until 'toolgate grant rotate %s'.\n", g.Name, g.Name)
 	default:
 		fmt.Fprintf(a.stderr, "Revoked grant %q.\n", g.Name)
 	}
-	return nil
+	return errors.Join(err, a.recordGrantAct(ctx, m, "grant.revoke", g))
 }
