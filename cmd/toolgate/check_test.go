@@ -67,3 +67,27 @@ func TestSecondGatewayLeavesTheFirstAlone(t *testing.T) {
 	g.run("serve").exits(1, "data")
 	g.run("call", "run").exits(0)
 }
+
+func TestCheckWarnsWithoutFailing(t *testing.T) {
+	t.Parallel()
+	g := prepare(t, setup{
+		policy: denyExcept(`"run": {"action": "deny", "rate_limit": "1/hour"}`),
+		tables: "[upstreams.bare]\nbuiltin = \"practice\"\n[grants.carol]\nupstream = \"bare\"",
+	})
+	g.run("check").exits(0, "policy.json:1:", `warning: "rate_limit" has no effect`, `grant "carol" has no policy`)
+	g.run("check", "policy.json").exits(0, "has no effect")
+}
+
+func TestCheckLiveNamesWhatTheUpstreamLacks(t *testing.T) {
+	t.Parallel()
+	g := prepare(t, setup{server: `builtin = "practice"`, tables: `policy = "bobs.json"`, files: files{
+		"policy.json": denyExcept(`"execute_cdoe": {}`),
+		"bobs.json":   denyExcept(`"execute_code": {"deny_if": [{"conditions": [{"path": "args.langauge", "op": "eq", "value": "bash"}]}]}`),
+	}})
+	equal(t, "warnings without --live", g.run("check").exits(0).stderr, "")
+	g.run("check", "--live").exits(0, "policy.json:1:", `the nearest is "execute_code"`, "bobs.json:1:", `the nearest is "language"`)
+	lacks(t, g.run("check", "--live", "bobs.json").exits(0, "args.langauge").stderr, "execute_cdoe")
+	g.run("check", "--live", "--upstream", "other").exits(1, "sandbox")
+	g.run("check", "--upstream", "sandbox").exits(2, "--live")
+	prepare(t, setup{server: `command = ["false"]`}).run("check", "--live").exits(1, "gateway.toml:", "cannot list the tools")
+}

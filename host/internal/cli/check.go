@@ -4,64 +4,134 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/server"
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	return &cobra.Command{
+	var live bool
+	var upstream string
+	cmd := &cobra.Command{
 		Use:   "check [POLICY...]",
 		Short: "Report every problem in the configuration, or in the named policies",
+		Long: `Report every problem in the configuration, or in the named policies, and warn of what is
+legal but probably wrong. Warnings alone leave the exit status 0.`,
+		Example: "  toolgate check --live\n  toolgate check --live --upstream files stricter.json",
 		RunE: func(cmd *cobra.Command, policies []string) error {
-			loader := &server.Loader{Path: a.configPath, Log: a.logger(slog.LevelWarn)}
-			defer loader.Close()
-			if len(policies) == 0 {
-				_, problems := loader.Load(cmd.Context())
-				return a.report(problems, a.configPath)
+			if upstream != "" && !live {
+				return usagef("--upstream chooses the server for --live; add that flag")
 			}
-			problems, err := checkPolicies(cmd.Context(), loader, policies, cmd.Flags().Changed("config"))
+			ctx, loader := cmd.Context(), &server.Loader{Path: a.configPath, Log: a.logger(slog.LevelWarn)}
+			defer loader.Close()
+			set, problems, err := loadChecked(ctx, loader, policies, live || cmd.Flags().Changed("config"))
 			if err != nil {
 				return err
+			}
+			if live && problems.Err() == nil {
+				found, err := a.checkLive(ctx, set, upstream, policies)
+				if err != nil {
+					return err
+				}
+				problems = append(problems, found...)
+			}
+			if len(policies) == 0 {
+				return a.report(problems, a.configPath)
 			}
 			return a.report(problems, policies...)
 		},
 	}
+	cmd.Flags().BoolVar(&live, "live", false, "also start or reach the upstreams, and warn of tools and arguments that they lack")
+	cmd.Flags().StringVar(&upstream, "upstream", "", "with --live, compare with the upstream of this `NAME` only")
+	return cmd
 }
 
-// checkPolicies uses the configuration, where there is one, for its [plugins].
-func checkPolicies(ctx context.Context, loader *server.Loader, files []string, needsConfig bool) (problems diag.Problems, err error) {
+// loadChecked loads the named policies or, without any, the whole configuration.
+func loadChecked(ctx context.Context, loader *server.Loader, files []string, needsConfig bool) (*rules.Set, diag.Problems, error) {
+	if len(files) > 0 {
+		return loadCheckedPolicies(ctx, loader, files, needsConfig)
+	}
+	set, problems := loader.Load(ctx)
+	if set == nil {
+		return nil, problems, nil
+	}
+	for _, source := range declaredPolicies(set.Config, "") {
+		if loaded, _ := set.Load(ctx, source, diag.Position{}); loaded != nil { // its problems are in already
+			problems = append(problems, loaded.Lint()...)
+		}
+	}
+	return set, append(problems, grantsWithoutPolicy(set.Config)...), nil
+}
+
+// declaredPolicies is those of an upstream and its grants or, for "", of all.
+func declaredPolicies(cfg *config.Config, upstream string) []string {
+	sources := map[string]bool{}
+	for _, u := range cfg.Upstreams {
+		if upstream == "" || u.Name == upstream {
+			sources[u.Policy] = true
+		}
+	}
+	for _, grant := range cfg.Grants {
+		if upstream == "" || grant.Upstream == upstream {
+			sources[grant.Policy] = true
+		}
+	}
+	delete(sources, "")
+	return slices.Sorted(maps.Keys(sources))
+}
+
+func grantsWithoutPolicy(cfg *config.Config) (problems diag.Problems) {
+	for _, name := range cfg.GrantOrder {
+		if grant := cfg.Grants[name]; grant.Policy == "" && cfg.Upstreams[grant.Upstream].Policy == "" {
+			problems.Warn(cfg.Position("grants", name), "grant %q has no policy, so every call is denied; set policy here or on upstream %q", name, grant.Upstream)
+		}
+	}
+	return problems
+}
+
+// loadCheckedPolicies uses the configuration, where there is one, for its [plugins].
+func loadCheckedPolicies(ctx context.Context, loader *server.Loader, files []string, needsConfig bool) (_ *rules.Set, problems diag.Problems, err error) {
 	cfg, err := config.Load(loader.Path)
 	if cfg == nil {
 		if needsConfig {
-			return nil, err
+			return nil, nil, err
 		}
 		cfg = new(config.Config)
 	}
 	set, err := loader.NewSet(cfg)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, file := range files {
-		if filepath.Ext(file) == ".toml" {
-			return nil, usagef("%s is not a policy; check a configuration with -c", file)
-		}
-		source, err := filepath.Abs(file)
+		source, err := checkedSource(file)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		if strings.HasPrefix(file, "builtin:") {
-			source = file
+		loaded, found := set.Load(ctx, source, diag.Position{File: file})
+		if problems = append(problems, found...); loaded != nil {
+			problems = append(problems, loaded.Lint()...)
 		}
-		_, found := set.Load(ctx, source, diag.Position{File: file})
-		problems = append(problems, found...)
 	}
-	return problems, nil
+	return set, problems, nil
+}
+
+// checkedSource is the name under which a Set knows a policy from the command line.
+func checkedSource(file string) (string, error) {
+	switch {
+	case filepath.Ext(file) == ".toml":
+		return "", usagef("%s is not a policy; check a configuration with -c", file)
+	case strings.HasPrefix(file, presetPrefix):
+		return file, nil
+	}
+	return filepath.Abs(file)
 }
 
 // report prints problems, and fails if one is worse than a warning.

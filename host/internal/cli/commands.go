@@ -5,6 +5,7 @@ import "github.com/spf13/cobra"
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.serveCommand(),
+		a.initCommand(),
 		a.checkCommand(),
 		a.scanCommand(),
 		a.statusCommand(),
