@@ -15,7 +15,7 @@ import (
 
 func (a *app) auditCommand() *cobra.Command {
 	return group("audit", "Read and verify the decision log",
-		a.auditListCommand(), a.auditShowCommand(), a.auditExportCommand(), a.auditVerifyCommand())
+		a.auditListCommand(), a.auditShowCommand(), a.auditExportCommand(), a.auditVerifyCommand(), a.auditReplayCommand())
 }
 
 // readAudit runs a query, and fails afterwards if its answer may be incomplete.

@@ -7,6 +7,7 @@ func (a *app) commands() []*cobra.Command {
 		a.serveCommand(),
 		a.initCommand(),
 		a.checkCommand(),
+		a.testCommand(),
 		a.scanCommand(),
 		a.statusCommand(),
 		a.presetCommand(),

@@ -21,6 +21,8 @@ type Config struct {
 	Plugins   map[string]*Plugin
 	Bounds    Bounds
 
+	AuditArguments bool // decisions record the values of arguments
+
 	GrantOrder []string // the keys of Grants, in the file's order
 
 	source *source // nil unless Load made this Config

@@ -26,6 +26,7 @@ func (r *request) toolCall(params wire.Value, client upstream.Client) (*gate.Cal
 	return &gate.Call{
 		Tool: tool, Arguments: arguments, Grant: r.grant, Rules: r.rules, Pins: r.pins,
 		Session: r.route.Session, Client: r.client, Upstream: f, Timeout: r.timeout, Lifetime: r.tenant.ctx,
+		Capture: r.set.Config.AuditArguments,
 	}, &f.route, nil
 }
 

@@ -9,6 +9,9 @@ import (
 // checkDefinition holds the tool to its pin, and the arguments to its schema.
 func (p *passage) checkDefinition(ctx context.Context) *refusal {
 	rule := p.Rules.ValidatesArguments(p.Tool)
+	if p.Omit.Schema {
+		rule = ""
+	}
 	if rule == "" && p.Pins == nil {
 		return nil
 	}

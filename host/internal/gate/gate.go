@@ -3,6 +3,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -22,12 +23,28 @@ import (
 type Gate struct {
 	Counters *store.Counters
 	Handles  *handle.Registry
-	Audit    *audit.Log
+	Audit    Recorder
 	Log      *slog.Logger
 	Now      func() time.Time
 
 	schemas schema.Checker
 }
+
+// Recorder keeps decisions, and what came of them.
+type Recorder interface {
+	Decide(*audit.Decision) error
+	Conclude(*audit.Outcome) error
+}
+
+// Omissions are checks that a trial lacks the facts for. A served call has none.
+type Omissions struct {
+	Schema, Handles, Plugins, Results bool
+}
+
+// ErrNotSent is how an Upstream outside package upstream says that a call never left.
+var ErrNotSent = errors.New("the call did not reach the upstream")
+
+func notSent(err error) bool { return upstream.NotSent(err) || errors.Is(err, ErrNotSent) }
 
 // Upstream is where one call goes.
 type Upstream interface {
@@ -52,6 +69,8 @@ type Call struct {
 	Timeout   time.Duration // the upstream's
 	// Lifetime bounds a call that must run on after its client has gone.
 	Lifetime context.Context
+	Capture  bool // record the arguments' values, less what the policy redacts
+	Omit     Omissions
 }
 
 // passage is a call on its way through the gate.
@@ -90,11 +109,11 @@ func (p *passage) forward(ctx context.Context) (wire.Reply, error) {
 	sent := p.Now()
 	reply, err := p.Upstream.Forward(ctx, p.judged.Arguments)
 	latency := p.Now().Sub(sent)
-	if upstream.NotSent(err) {
+	if notSent(err) {
 		p.refund(ctx)
 	}
 	reply, withheld := p.settleHandles(ctx, reply)
-	if err == nil && withheld == nil {
+	if err == nil && withheld == nil && !p.Omit.Results {
 		reply, withheld = p.checkReply(ctx, reply)
 	}
 	p.conclude(reply, err, withheld, latency)

@@ -11,6 +11,9 @@ import (
 
 // claimHandles checks ownership, and reserves a place for what the call creates.
 func (p *passage) claimHandles(ctx context.Context) *refusal {
+	if p.Omit.Handles {
+		return nil
+	}
 	steps, denial := p.Rules.Steps(&p.judged)
 	if p.resumed { // the running call holds the reservations
 		steps = slices.DeleteFunc(steps, func(s policy.Step) bool { return s.Role == policy.Create })

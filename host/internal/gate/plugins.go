@@ -21,6 +21,9 @@ func (p *passage) pluginInput(result wire.Value) *plugin.Input {
 // runPlugins stops at a refusal, or at a replacement of the arguments, which
 // everything but its author must then judge afresh.
 func (p *passage) runPlugins(ctx context.Context) (rewritten bool, _ *refusal) {
+	if p.Omit.Plugins {
+		return false, nil
+	}
 	p.asker = nil
 	for _, use := range p.Rules.Plugins(p.Tool) {
 		if use == p.rewriter {

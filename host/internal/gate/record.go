@@ -7,12 +7,14 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // maxArgumentNames is more than the log keeps, so that it still marks the cut.
 const maxArgumentNames = 1024
+
+// ResumedReason marks the record of a retry that Resume let through.
+const ResumedReason = "The client answered the questions of a running call."
 
 // record writes the decision. A call whose decision cannot be written is refused.
 func (p *passage) record(refused *refusal) *refusal {
@@ -20,7 +22,10 @@ func (p *passage) record(refused *refusal) *refusal {
 		Grant: p.Grant.Name, Labels: p.Grant.Labels, Upstream: p.Grant.Upstream, Tool: p.Tool,
 		Decision: audit.Allow, PolicyHash: p.Rules.Hash, Session: p.Session, Client: p.Client,
 	}
-	for name := range p.judged.Arguments.Members() {
+	if p.Capture { // as the agent sent them, since a replay runs the plugins again
+		d.Arguments = p.Rules.Redact(p.Arguments)
+	}
+	for name := range p.Arguments.Members() {
 		if d.ArgumentNames = append(d.ArgumentNames, name); len(d.ArgumentNames) == maxArgumentNames {
 			break
 		}
@@ -33,7 +38,7 @@ func (p *passage) record(refused *refusal) *refusal {
 		d.WouldDeny = string(p.wouldDeny.Code)
 		p.explain(&d, p.wouldDeny)
 	case p.resumed:
-		d.Reason = "The client answered the questions of a running call."
+		d.Reason = ResumedReason
 	case p.rewriter != nil:
 		d.Rule, d.Reason = p.rewriter.Rule, "Plugin "+p.rewriter.Name+" replaced the arguments."
 	}
@@ -64,7 +69,7 @@ func (p *passage) forOperator(r *refusal) string {
 func (p *passage) conclude(reply wire.Reply, err error, withheld *refusal, latency time.Duration) {
 	o := audit.Outcome{Decision: p.id, Status: "ok", Latency: latency}
 	switch {
-	case upstream.NotSent(err):
+	case notSent(err):
 		o.Status, o.Reason = "not_sent", err.Error()
 	case err != nil:
 		o.Status, o.Reason = "unknown", err.Error()
