@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
@@ -66,6 +67,18 @@ func (m *Manager) TLSConfig() *tls.Config {
 		NextProtos:     []string{"h2", "http/1.1"},
 		GetCertificate: m.certificate,
 	}
+}
+
+// Expires is when the certificate for the configured names does; zero if there is none.
+func (m *Manager) Expires() time.Time {
+	cert := m.files.Load()
+	if cert == nil && m.local != nil {
+		cert, _ = m.local.certificate()
+	}
+	if cert == nil {
+		return time.Time{}
+	}
+	return cert.Leaf.NotAfter
 }
 
 // Close stops renewal.

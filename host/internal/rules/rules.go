@@ -206,6 +206,15 @@ func cause(err error) error {
 	return err
 }
 
+// Sources is every policy that has been asked for, whether or not it loaded.
+func (s *Set) Sources() (sources []string) {
+	s.loaded.Range(func(source, _ any) bool {
+		sources = append(sources, source.(string))
+		return true
+	})
+	return sources
+}
+
 func (s *Set) each(visit func(*Rules)) {
 	s.loaded.Range(func(_, stored any) bool {
 		if r := stored.(*entry).rules; r != nil {

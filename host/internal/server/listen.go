@@ -33,6 +33,7 @@ func (s *Server) listen(ctx context.Context, cfg *config.Config) (err error) {
 		return err
 	}
 	s.onClose(s.certs.Close)
+	s.address = listener.Addr().String()
 	s.http, s.URL = s.serveHTTP(cfg, listener, http.HandlerFunc(s.route))
 	return nil
 }
@@ -96,7 +97,7 @@ func (s *Server) unready() string {
 	switch {
 	case s.draining.Load():
 		return "stopping"
-	case s.gate.Audit.Err() != nil:
+	case s.audit.Err() != nil:
 		return "the audit log cannot be written"
 	}
 	return ""

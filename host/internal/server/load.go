@@ -27,7 +27,8 @@ type Loader struct {
 	// Serving lets it create the data folder, for the cache of compiled plugins.
 	Serving bool
 
-	host *plugin.Host
+	host  *plugin.Host
+	named []string // the files of the last configuration that parsed
 }
 
 // Load reports every problem at once. The Set is nil if one of them is an error.
@@ -36,6 +37,7 @@ func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
 	if cfg == nil {
 		return nil, problems
 	}
+	l.named = filesOf(cfg)
 	problems = slices.Concat(problems, cfg.Expand(os.LookupEnv), certs.Check(cfg), auth.Check(cfg.Grants))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
 		if err := upstream.Check(cfg.Upstreams[name]); err != nil {

@@ -26,11 +26,14 @@ func (s *Server) Reload(ctx context.Context) {
 		return
 	}
 	outcome := &Reloaded{Time: time.Now()}
+	s.read, s.readAt = stamp(s.watched()), outcome.Time
 	var err error
 	if outcome.NeedsRestart, err = s.reload(ctx); err != nil {
 		outcome.Error = err.Error()
+		s.note("gateway.reload_failed", s.loader.Path, outcome.Error)
 		s.log.Error("reload failed; the previous configuration is still served", "error", err)
 	} else {
+		s.note("gateway.reload", s.loader.Path, "")
 		s.log.Info("reloaded")
 	}
 	if len(outcome.NeedsRestart) > 0 {

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
@@ -31,10 +32,14 @@ import (
 type Server struct {
 	URL string // where clients on this machine reach it, without a path
 
+	version  string
+	address  string
+	started  time.Time
 	log      *slog.Logger
 	loader   *Loader
 	set      atomic.Pointer[rules.Set]
 	store    *store.Store
+	audit    *audit.Log
 	gate     *gate.Gate
 	grants   *auth.Directory
 	certs    *certs.Manager
@@ -45,22 +50,26 @@ type Server struct {
 	draining atomic.Bool
 	closers  []func() error // run last to first
 
-	reloading sync.Mutex
+	published []byte // the status, as last written
+
+	reloading sync.Mutex // guards read, readAt and the loader
+	read      stamps     // of the files, before they were last read
+	readAt    time.Time
 	reloaded  atomic.Pointer[Reloaded] // nil before the first reload
 }
 
 // Start loads the configuration and serves it. If it fails, nothing is left open.
 func Start(ctx context.Context, configPath, version string, log *slog.Logger) (*Server, error) {
-	s := &Server{log: log, loader: &Loader{Path: configPath, Log: log, Serving: true}, failed: make(chan error, 1)}
+	s := &Server{version: version, started: time.Now(), read: stamps{}, readAt: time.Now(), log: log, loader: &Loader{Path: configPath, Log: log, Serving: true}, failed: make(chan error, 1)}
 	s.onClose(s.loader.Close)
-	if err := s.start(ctx, version); err != nil {
+	if err := s.start(ctx); err != nil {
 		_ = s.close() // the first error is the one to report
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Server) start(ctx context.Context, version string) error {
+func (s *Server) start(ctx context.Context) error {
 	set, problems := s.loader.Load(ctx)
 	if set == nil {
 		return problems
@@ -79,7 +88,7 @@ func (s *Server) start(ctx context.Context, version string) error {
 	if err != nil {
 		return err
 	}
-	s.pool = NewPool(cfg, version, s.log)
+	s.pool = NewPool(cfg, s.version, s.log)
 	s.onClose(s.pool.Close)
 	if err := s.tieHandlesToProcesses(ctx); err != nil {
 		return err
@@ -88,7 +97,11 @@ func (s *Server) start(ctx context.Context, version string) error {
 	if err := s.listen(ctx, cfg); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, func() error { return os.Remove(cfg.URLFile()) })
+	s.closers = append(s.closers, func() error { return errors.Join(os.Remove(cfg.URLFile()), os.Remove(statusPath(cfg))) })
+	if err := s.publishStatus(); err != nil {
+		return err
+	}
+	s.note("gateway.start", s.version, "")
 	return disk.Replace(cfg.URLFile(), []byte(s.URL+"\n"), 0o600)
 }
 
@@ -110,11 +123,11 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 	}
 	s.closers = append(s.closers, s.store.Close)
 	s.gate.Handles = &handle.Registry{Store: s.store, Now: time.Now}
-	s.gate.Audit, err = audit.Open(cfg.DataDir, audit.Options{MaxSize: cfg.Bounds.AuditSize, MaxAge: cfg.Bounds.AuditAge, Now: time.Now, Log: s.log})
+	s.audit, err = audit.Open(cfg.DataDir, audit.Options{MaxSize: cfg.Bounds.AuditSize, MaxAge: cfg.Bounds.AuditAge, Now: time.Now, Log: s.log})
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.gate.Audit.Close)
+	s.closers, s.gate.Audit = append(s.closers, s.audit.Close), s.audit
 	if s.grants, err = auth.Open(context.WithoutCancel(ctx), s.store, cfg.Grants, s.log); err != nil {
 		return err
 	}
@@ -152,7 +165,10 @@ func (s *Server) current() *rules.Set {
 // Run serves until ctx ends, and then lets running calls finish, for as long as
 // bounds.drain_timeout and impatient allow.
 func (s *Server) Run(ctx, impatient context.Context) error {
+	watching, stopWatching := context.WithCancel(ctx)
+	go s.watch(watching)
 	err := s.tend(ctx)
+	stopWatching()
 	s.log.Info("stopping: running calls may finish", "within", s.Config().Bounds.DrainTimeout)
 	s.draining.Store(true)
 	s.endpoint.Drain()
@@ -164,6 +180,7 @@ func (s *Server) Run(ctx, impatient context.Context) error {
 	s.endpoint.Wait()
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
+	s.note("gateway.stop", s.version, "")
 	return errors.Join(err, s.close())
 }
 
@@ -179,7 +196,18 @@ func (s *Server) tend(ctx context.Context) error {
 			return fmt.Errorf("the listener failed: %w", err)
 		case <-ticker.C:
 			s.pool.EndGrants(s.grants.Ended)
+			// Both are tried again, and /readyz reports the store or disk that is at fault.
+			if err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.publishStatus()); err != nil {
+				s.log.Debug("a chore failed", "error", err)
+			}
 		}
+	}
+}
+
+// note records what the gateway did by itself.
+func (s *Server) note(action, subject, detail string) {
+	if err := s.audit.Note(&audit.Act{Actor: "gateway", Action: action, Subject: subject, Detail: detail}); err != nil {
+		s.log.Error("an act was not recorded", "action", action, "error", err)
 	}
 }
 
