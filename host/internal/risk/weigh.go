@@ -23,14 +23,15 @@ func (c *clue) raise(other clue) {
 // weigh applies the general rules: the strictest clue wins, and the rating is sure
 // only if the name says as much.
 func weigh(definition wire.Value) Rating {
-	name := fromName(words(definition.Get("name").Text()))
 	description := definition.Get("description").Text()
+	described := fromDescription(description)
+	name := fromName(words(definition.Get("name").Text()), described.category == Read)
 	best := name
-	best.raise(fromDescription(description))
+	best.raise(described)
 	best.raise(fromArguments(definition.Get("inputSchema"), schemaDepth))
 	switch {
 	case best.category == "":
-		best = clue{Execute, "nothing in its definition says what it does"}
+		best = clue{Execute, "its definition does not say clearly what it does"}
 	case best.category == Read && name.category == "":
 		best = clue{Write, best.text + ", but its name does not confirm that it only reads"}
 	}
@@ -52,7 +53,7 @@ func meaning(category string) string {
 	}[category]
 }
 
-func fromName(name []string) clue {
+func fromName(name []string, describedAsRead bool) clue {
 	verb := strictestVerb(name)
 	category := categoryOf(verb)
 	if noun := firstAmong(moneyNouns, name); noun != "" && category != Read {
@@ -61,10 +62,17 @@ func fromName(name []string) clue {
 	switch {
 	case verb == "":
 		return clue{}
-	case verb == "query" && !slices.Contains(name, "read"):
-		return clue{} // a query language can often write too
+	case category == Read && !describedAsRead && !plainlyReads(name):
+		return clue{}
 	}
 	return clue{category, fmt.Sprintf("its name says %q", verb)}
+}
+
+// plainlyReads wants a verb that cannot be taken for a noun, as "list" can at a name's end.
+func plainlyReads(name []string) bool {
+	return slices.ContainsFunc(name[:max(1, len(name)-1)], func(w string) bool {
+		return among(readVerbs, w) && !among(weakReads, w)
+	})
 }
 
 var (

@@ -27,6 +27,8 @@ const (
 	alsoNouns = " post comment commit pull merge push link label tag record schedule import export download upload lock" +
 		" open share change patch store checkout fork invite grant run call build deploy trigger rollout type shell" +
 		" refund charge transfer deposit purchase trade swap payout stake "
+	// In a name, these may be the object of an unknown verb (rotate_logs) or may write (log_event).
+	weakReads  = " check query return status info stats log logs history tree snapshot screenshot "
 	moneyNouns = " payment payout refund charge invoice subscription order position transaction fund money dispute" +
 		" coupon credit bill wallet "
 	// An argument with such a name chooses what the tool does.
