@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -25,12 +27,26 @@ func readClause(n *jsonc.Node, over quantifier) clause {
 func (l linter) canHold(consequence string, over quantifier, lists ...*jsonc.Node) bool {
 	for _, list := range lists {
 		for _, n := range list.Elements() {
-			if !l.checkList(consequence, readClause(n, over)) {
+			c := readClause(n, over)
+			l.checkAccents(c.operand)
+			if !l.checkList(consequence, c) {
 				return false
 			}
 		}
 	}
 	return l.checkClash(consequence, over, lists)
+}
+
+func (l linter) checkAccents(operand *jsonc.Node) {
+	values, listed := oneOrMany(operand), map[string]bool{}
+	for _, n := range values {
+		listed[n.Literal.Text()] = true
+	}
+	for _, n := range values {
+		if !listed[norm.NFC.String(n.Literal.Text())] {
+			l.problems.Warn(n.At, "this text is not in Unicode's composed form (NFC), so it differs from the same letters as usually typed; retype it, or list both forms")
+		}
+	}
 }
 
 // checkList looks at the operand of in and not_in, and reports whether c can hold.

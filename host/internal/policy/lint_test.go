@@ -44,6 +44,8 @@ func TestWarnings(t *testing.T) {
 		{ruleOn("deny_if", `a eq "x"; a eq "y"`), "never matches"},
 		{ruleOn("approve_if", `a in [1,2]; a gt 2`), "never matches"},
 		{ruleOn("deny_if", `a regex "^x"; a exists false`), "never matches"},
+		{ruleOn("deny_if", `a eq "cafe\u0301"`), "composed form"},
+		{ruleOn("deny_if", `a in ["cafe\u0301","caf\u00e9"]`), ""},
 		{ruleOn("deny_if", `a in []`), `"in" is empty`},
 		{ruleOn("deny_if", `a not_in []`), "excludes nothing"},
 		{ruleOn("deny_if", `a in [1,"2"]`), "mixes types"},
