@@ -30,6 +30,9 @@ func (s *Server) Reload(ctx context.Context) {
 	var err error
 	if outcome.NeedsRestart, err = s.reload(ctx); err != nil {
 		outcome.Error = err.Error()
+		if last := s.reloaded.Load(); last != nil {
+			outcome.NeedsRestart = last.NeedsRestart // still not in force
+		}
 		s.note("gateway.reload_failed", s.loader.Path, outcome.Error)
 		s.log.Error("reload failed; the previous configuration is still served", "error", err)
 	} else {
