@@ -81,12 +81,12 @@ func TestCheckWarnsWithoutFailing(t *testing.T) {
 func TestCheckLiveNamesWhatTheUpstreamLacks(t *testing.T) {
 	t.Parallel()
 	g := prepare(t, setup{server: `builtin = "practice"`, tables: `policy = "bobs.json"`, files: files{
-		"policy.json": denyExcept(`"sandbox_exceute": {}`),
-		"bobs.json":   denyExcept(`"sandbox_execute": {"deny_if": [{"conditions": [{"path": "args.langauge", "op": "eq", "value": "bash"}]}]}`),
+		"policy.json": denyExcept(`"sandbox_executes": {}`),
+		"bobs.json":   denyExcept(`"sandbox_execute": {"deny_if": [{"conditions": [{"path": "args.languages", "op": "eq", "value": "bash"}]}]}`),
 	}})
 	equal(t, "warnings without --live", g.run("check").exits(0).stderr, "")
 	g.run("check", "--live").exits(0, "policy.json:1:", `the nearest is "sandbox_execute"`, "bobs.json:1:", `the nearest is "language"`)
-	lacks(t, g.run("check", "--live", "bobs.json").exits(0, "args.langauge").stderr, "sandbox_exceute")
+	lacks(t, g.run("check", "--live", "bobs.json").exits(0, "args.languages").stderr, "sandbox_executes")
 	g.run("check", "--live", "--upstream", "other").exits(1, "sandbox")
 	g.run("check", "--upstream", "sandbox").exits(2, "--live")
 	prepare(t, setup{server: `command = ["false"]`}).run("check", "--live").exits(1, "gateway.toml:", "cannot list the tools")

@@ -103,7 +103,7 @@ func TestComparisonWithAnUpstream(t *testing.T) {
 		{`"tools": {"rnu": {}}`, `no tool "rnu"; the nearest is "run"`},
 		{`"hide": ["rnu", "*"]`, `no tool "rnu"`},
 		{ruleOn("deny_if", `cdoe eq "x"`), `args.cdoe; the nearest is "code"`},
-		{ruleOn("deny_if", `files[*].nmae eq "x"`), `the nearest is "name"`},
+		{ruleOn("deny_if", `files[*].names eq "x"`), `the nearest is "name"`},
 		{ruleOn("deny_if", `code[*] eq "x"`), "args.code is not a list"},
 		{ruleOn("deny_if", `files.name eq "x"`), "args.files is not an object"},
 		{ruleOn("deny_if", `files[0].name eq "args.text"; env.HOME exists true; loop.a exists true`), ""},
