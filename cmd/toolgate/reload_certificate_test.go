@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -39,6 +40,18 @@ func TestAReplacedCertificateIsServedWithoutASignal(t *testing.T) {
 	g.write(files{"key.pem": renewed["key.pem"]})
 	eventually(t, "the new certificate is served", func() bool { return serves(renewed) })
 	equal(t, "the old certificate is served", serves(old), false)
+
+	good := g.read("gateway.toml")
+	g.run("grant", "create", "carol", "--upstream", "sandbox").exits(0)
+	g.write(files{"gateway.toml": good + "\n[grants.carol]\nupstream = \"sandbox\"\ntoken_file = \"carol.token\"\n"})
+	g.write(old)
+	eventually(t, "the name that is taken fails the reload", func() bool { return strings.Contains(g.status().Reload.Error, "carol") })
+	equal(t, "a failed reload changed the certificate", serves(old), false)
+
+	g.write(files{"gateway.toml": good[:strings.Index(good, "[tls]")] + strings.SplitN(good, `"key.pem"`, 2)[1]})
+	eventually(t, "status asks for a restart", func() bool { return slices.Contains(g.status().Reload.NeedsRestart, "tls") })
+	g.write(renewed)
+	eventually(t, "the files in force are still watched", func() bool { return serves(renewed) })
 }
 
 func TestAFailedReloadStillAsksForTheRestart(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
@@ -54,7 +55,7 @@ func (s *Server) reload(ctx context.Context) (needsRestart []string, err error) 
 	s.warn(problems)
 	needsRestart = keepFixed(set.Config, old.Config)
 	if err = s.loadStoredPolicies(ctx, set, old); err == nil {
-		err = s.certs.Reload()
+		err = certs.Check(set.Config).Err() // the files in force, which may not be those just named
 	}
 	if err == nil {
 		err = s.grants.Declare(ctx, set.Config.Grants)
@@ -62,6 +63,11 @@ func (s *Server) reload(ctx context.Context) (needsRestart []string, err error) 
 	if err != nil {
 		set.Release()
 		return nil, err
+	}
+	// Only now, so that a failed reload keeps the old certificate too. It can fail
+	// only for a file that changed since the check, which brings another reload.
+	if err := s.certs.Reload(); err != nil {
+		s.log.Warn("the previous certificate is still served", "error", err)
 	}
 	s.pool.Configure(set.Config.Upstreams, set.Config.Bounds)
 	s.set.Store(set)

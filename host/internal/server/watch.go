@@ -56,7 +56,9 @@ func filesOf(cfg *config.Config) []string {
 // watched includes the files of the last load even if it failed, since mending
 // any of them may be what it needs.
 func (s *Server) watched() []string {
-	files := slices.Concat([]string{s.loader.Path}, s.loader.named, s.set.Load().Sources())
+	set := s.set.Load()
+	inForce := set.Config.TLS // until a restart, whatever the file names now
+	files := slices.Concat([]string{s.loader.Path, inForce.CertFile, inForce.KeyFile}, s.loader.named, set.Sources())
 	return slices.DeleteFunc(files, func(file string) bool { return file == "" || strings.HasPrefix(file, "builtin:") })
 }
 
