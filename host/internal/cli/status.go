@@ -69,6 +69,9 @@ func statusRows(s server.Status) [][]string {
 		}
 		rows = append(rows, []string{"Upstream " + name, cmp.Or(health.Fault, state)})
 	}
+	for _, file := range s.ReportMode {
+		rows = append(rows, []string{"Report mode", file + " lets through what its rules would refuse"})
+	}
 	return append(rows, reloadRows(s.Reload)...)
 }
 

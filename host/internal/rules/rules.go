@@ -206,6 +206,17 @@ func cause(err error) error {
 	return err
 }
 
+// Reporting is the loaded policies that are in report mode, and so enforce little.
+func (s *Set) Reporting() (files []string) {
+	s.each(func(r *Rules) {
+		if r.Report {
+			files = append(files, r.File)
+		}
+	})
+	slices.Sort(files)
+	return files
+}
+
 // Sources is every policy that has been asked for, whether or not it loaded.
 func (s *Set) Sources() (sources []string) {
 	s.loaded.Range(func(source, _ any) bool {

@@ -53,6 +53,11 @@ func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
 		set.Release()
 		return nil, problems
 	}
+	for _, file := range set.Reporting() {
+		if l.Serving {
+			l.Log.Warn("report mode: calls that the rules would refuse are let through", "policy", file)
+		}
+	}
 	return set, problems
 }
 

@@ -30,7 +30,8 @@ type Status struct {
 	Started            time.Time                  `json:"started,omitzero"`
 	CertificateExpires time.Time                  `json:"certificate_expires,omitzero"`
 	Upstreams          map[string]upstream.Health `json:"upstreams"`
-	Reload             *Reloaded                  `json:"reload,omitzero"` // the last one
+	ReportMode         []string                   `json:"report_mode,omitzero"` // the policies that only report
+	Reload             *Reloaded                  `json:"reload,omitzero"`      // the last one
 }
 
 // statusFile lets the status command work without a credential or a listener.
@@ -48,6 +49,7 @@ func (s *Server) Status() Status {
 	return Status{
 		Running: true, Unready: s.unready(), Version: s.version, PID: os.Getpid(), URL: s.URL + "/mcp", Address: s.address,
 		Started: s.started, CertificateExpires: s.certs.Expires(), Upstreams: s.pool.Health(), Reload: s.reloaded.Load(),
+		ReportMode: s.set.Load().Reporting(),
 	}
 }
 
