@@ -12,7 +12,7 @@ func ownRuleTable(t *testing.T) string {
 }
 
 func serveOwnRule(t *testing.T, rules string) (*gateway, client) {
-	g := serve(t, setup{tables: ownRuleTable(t), policy: denyExcept(`"run": {"plugins": [{"use": "mine"}], ` + rules + `}`)})
+	g := serve(t, setup{tables: ownRuleTable(t) + "\n[approvals]\nhold = \"10ms\"", policy: denyExcept(`"run": {"plugins": [{"use": "mine"}], ` + rules + `}`)})
 	return g, g.as("alice")
 }
 
@@ -20,7 +20,7 @@ func TestOwnRuleJudgesCallsAndFailsClosed(t *testing.T) {
 	t.Parallel()
 	g, alice := serveOwnRule(t, "")
 	alice.call("run", `{"code": "sudo ls"}`).denied("plugin_denied", "alice may not use sudo in run on sandbox")
-	alice.call("run", `{"code": "ask"}`).denied("approval_denied")
+	alice.call("run", `{"code": "ask"}`).denied("approval_pending")
 	alice.call("run", `{"code": "panic"}`).denied("plugin_failed")
 	alice.call("run", `{"code": "spin"}`).denied("plugin_failed")
 	g.forwarded(0)

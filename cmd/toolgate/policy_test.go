@@ -28,7 +28,7 @@ func TestPolicyLayerFilesAreEnforcedUnchanged(t *testing.T) {
 
 func TestRefusedCallsNeverReachTheUpstream(t *testing.T) {
 	t.Parallel()
-	g := serve(t, setup{policy: `{"version": "1", "default": "deny", "hide": ["secret"], "tools": {
+	g := serve(t, setup{tables: "[approvals]\nhold = \"10ms\"", policy: `{"version": "1", "default": "deny", "hide": ["secret"], "tools": {
 		"other":   {"action": "deny", "reason": "Ask the platform team."},
 		"destroy": {"action": "require_approval"},
 		"install": {"rate_limit": {"max": 1, "window": 3600},
@@ -41,7 +41,7 @@ func TestRefusedCallsNeverReachTheUpstream(t *testing.T) {
 		{"unlisted", `{}`, "tool_denied", "/default", "unlisted"},
 		{"secret", `{}`, "tool_denied", "/default", "secret"},
 		{"other", `{}`, "tool_denied", "/tools/other", "Ask the platform team."},
-		{"destroy", `{}`, "approval_denied", "/tools/destroy", "approval"},
+		{"destroy", `{}`, "approval_pending", "/tools/destroy", "approval"},
 		{"run", `{"ttl": 61}`, "argument_denied", "/tools/run/require/0", "A minute at most."},
 		{"run", `{"ttl": "8"}`, "argument_denied", "/tools/run/require/0", "ttl"},
 		{"run", `{"TTL": 61}`, "argument_denied", "/tools/run/require/0", "TTL"},

@@ -19,6 +19,7 @@ type Config struct {
 	Upstreams map[string]*Upstream
 	Grants    map[string]*Grant
 	Plugins   map[string]*Plugin
+	Approvals Approvals
 	Bounds    Bounds
 
 	AuditArguments bool // decisions record the values of arguments

@@ -73,6 +73,7 @@ func (c *Config) read(t *table) {
 	c.DataDir = t.path("data_dir", filepath.Join(c.Dir, "data"))
 	t.table("tls", c.readTLS)
 	t.table("bounds", c.Bounds.read)
+	t.table("approvals", c.Approvals.read)
 	t.table("audit", func(t *table) { c.AuditArguments = t.flag("arguments") })
 	c.Upstreams = named(t, "upstreams", readUpstream)
 	c.Grants = named(t, "grants", c.readGrant)

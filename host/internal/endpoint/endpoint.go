@@ -178,6 +178,11 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 	if err != nil {
 		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "the gateway cannot read its grants; retry later")
 	}
+	return r.bind(namedUpstream)
+}
+
+// bind finds what the request's Set holds for its grant.
+func (r *request) bind(namedUpstream string) (err error) {
 	u := r.set.Config.Upstreams[r.grant.Upstream]
 	if u == nil || namedUpstream != "" && namedUpstream != u.Name {
 		return reject(http.StatusNotFound, wire.CodeRefused, "this grant has no such upstream")
@@ -186,6 +191,7 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 		r.Log.Error("a grant's policy does not load", "grant", r.grant.Name, "error", err)
 		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant's policy does not load; the operator can see why in the gateway's log")
 	}
+	r.settings = r.set.Config
 	r.tenant, r.pins, r.timeout = r.tenantOf(r.grant), r.set.Pins(u.Name), u.Timeout
 	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Opener: r.rules}
 	if u.Isolation == config.IsolateShared && u.Policy != "" { // not whichever grant comes first

@@ -26,8 +26,42 @@ func (r *request) toolCall(params wire.Value, client upstream.Client) (*gate.Cal
 	return &gate.Call{
 		Tool: tool, Arguments: arguments, Grant: r.grant, Rules: r.rules, Pins: r.pins,
 		Session: r.route.Session, Client: r.client, Upstream: f, Timeout: r.timeout, Lifetime: r.tenant.ctx,
-		Capture: r.set.Config.AuditArguments,
+		Capture: r.settings.AuditArguments, Approval: r.settings.Approvals,
 	}, &f.route, nil
+}
+
+// callTool takes a call through the gate, which may hold it for a person and
+// then want it afresh.
+func (r *request) callTool(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
+	call, route, err := r.toolCall(params, client)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	var renewed *request
+	defer func() {
+		route.Untie()
+		if renewed != nil {
+			renewed.releaseSet()
+		}
+	}()
+	call.Waiting, call.Stopping = r.http.Context(), r.serving
+	call.Renew = func() (*gate.Call, error) {
+		route.Untie()
+		if err := context.Cause(r.grant.Context()); err != nil {
+			return nil, wire.Errorf(wire.CodeRefused, "the grant ended while the call waited: %v", err)
+		}
+		renewed = &request{Endpoint: r.Endpoint, http: r.http, client: r.client, set: r.Current(), grant: r.grant}
+		if err := renewed.bind(""); err != nil {
+			return nil, err
+		}
+		renewed.route.Session = r.route.Session
+		next, nextRoute, err := renewed.toolCall(params, client)
+		if err == nil {
+			route, next.Waiting, next.Stopping = nextRoute, call.Waiting, call.Stopping
+		}
+		return next, err
+	}
+	return r.Gate.Call(ctx, call)
 }
 
 func (f *forwarder) Definition(ctx context.Context, name string) (wire.Value, error) {

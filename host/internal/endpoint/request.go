@@ -10,6 +10,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
@@ -24,12 +25,13 @@ type request struct {
 	out    *stream
 	set    *rules.Set // nil once it has been let go
 
-	grant   *auth.Grant
-	rules   *rules.Rules
-	pins    *pin.Pins
-	timeout time.Duration // the upstream's
-	tenant  *tenant
-	route   upstream.Route
+	settings *config.Config // the Set's, for an errand that outlives the request
+	grant    *auth.Grant
+	rules    *rules.Rules
+	pins     *pin.Pins
+	timeout  time.Duration // the upstream's
+	tenant   *tenant
+	route    upstream.Route
 
 	message *wire.Message
 	modern  bool
@@ -95,12 +97,7 @@ func (r *request) relay(ctx context.Context, params wire.Value, client upstream.
 	}
 	switch method := r.message.Method; {
 	case method == wire.CallTool:
-		call, route, err := r.toolCall(params, client)
-		if err != nil {
-			return wire.Reply{}, err
-		}
-		defer route.Untie()
-		return r.Gate.Call(ctx, call)
+		return r.callTool(ctx, params, client)
 	case method == wire.ListTools:
 		return r.listTools(ctx, params, client)
 	case !r.rules.Opens(method):

@@ -7,9 +7,12 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
 	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
@@ -21,11 +24,14 @@ import (
 
 // Gate judges calls, records them and forwards those that pass.
 type Gate struct {
-	Counters *store.Counters
-	Handles  *handle.Registry
-	Audit    Recorder
-	Log      *slog.Logger
-	Now      func() time.Time
+	Counters  *store.Counters
+	Handles   *handle.Registry
+	Approvals *approval.Desk          // nil in a trial, where a call stops at the question
+	Opened    func(*approval.Request) // told of each new request; it must not block
+	Audit     Recorder
+	Metrics   *metrics.Metrics
+	Log       *slog.Logger
+	Now       func() time.Time
 
 	schemas schema.Checker
 }
@@ -71,6 +77,12 @@ type Call struct {
 	Lifetime context.Context
 	Capture  bool // record the arguments' values, less what the policy redacts
 	Omit     Omissions
+
+	Approval config.Approvals
+	Waiting  context.Context // ends when nobody waits for the answer any more
+	Stopping context.Context // ends when the gateway begins to stop
+	// Renew is the same call under the grant and the policy as they are now.
+	Renew func() (*Call, error)
 }
 
 // passage is a call on its way through the gate.
@@ -78,25 +90,42 @@ type passage struct {
 	*Gate
 	*Call
 	judged      policy.Call // holds a plugin's replacement arguments, once there are any
+	began       time.Time
+	stage       stage
 	resumed     bool
+	dry         bool // a preview
 	ticket      *handle.Ticket
 	reservation *store.Reservation
 	rewriter    *policy.PluginUse // the plugin that replaced the arguments
 	asker       *refusal          // set if a plugin wants a person to decide
 	wouldDeny   *refusal          // the first refusal that report mode let through
 	id          string            // of the decision, once it is on record
+
+	question   *approval.Question // set once a person has been asked
+	approvalID string
+	joined     string            // the request that the call has already waited on
+	approved   *approval.Request // the approval that it has used
 }
 
 func (g *Gate) begin(c *Call) *passage {
-	return &passage{Gate: g, Call: c, judged: policy.Call{Tool: c.Tool, Arguments: c.Arguments, Grant: c.Grant.Name, Labels: c.Grant.Labels}}
+	return &passage{Gate: g, Call: c, began: g.Now(), judged: policy.Call{Tool: c.Tool, Arguments: c.Arguments, Grant: c.Grant.Name, Labels: c.Grant.Labels}}
 }
 
 // Call answers a tool call with a refusal or with the upstream's reply. An error
 // is the upstream's failure.
 func (g *Gate) Call(ctx context.Context, c *Call) (wire.Reply, error) {
 	p := g.begin(c)
-	if refused := p.record(p.admit(ctx)); refused != nil {
+	refused := p.admit(ctx)
+	if refused != nil && refused.Code == policy.ApprovalPending && p.question != nil {
+		if p.awaitPerson(ctx) {
+			p, refused = p.judgeAgain(ctx)
+		} else {
+			p.began = g.Now() // the wait is not the gateway's latency
+		}
+	}
+	if refused = p.record(refused); refused != nil {
 		p.refund(ctx)
+		g.Metrics.Added(g.Now().Sub(p.began))
 		return refused.reply(p.id), nil
 	}
 	return p.forward(ctx)
@@ -117,6 +146,7 @@ func (p *passage) forward(ctx context.Context) (wire.Reply, error) {
 		reply, withheld = p.checkReply(ctx, reply)
 	}
 	p.conclude(reply, err, withheld, latency)
+	p.Metrics.Added(p.Now().Sub(p.began) - latency)
 	if err == nil && withheld != nil {
 		return withheld.reply(p.id), nil
 	}
@@ -137,18 +167,23 @@ func (g *Gate) Resume(ctx context.Context, c *Call) (denial wire.Reply, denied b
 
 // admit runs the checks in order. The first refusal wins.
 func (p *passage) admit(ctx context.Context) *refusal {
+	p.stage = atPolicy
 	if r := p.enforce(byPolicy(p.Rules.Judge(&p.judged))); r != nil {
 		return r
 	}
+	p.stage = atDefinition
 	if r := p.checkDefinition(ctx); r != nil {
 		return r
 	}
+	p.stage = atHandles
 	if r := p.claimHandles(ctx); r != nil {
 		return r
 	}
+	p.stage = atLimits
 	if r := p.enforce(p.reserve(ctx)); r != nil {
 		return r
 	}
+	p.stage = atPlugins
 	rewritten, r := p.runPlugins(ctx)
 	if r != nil {
 		return r
@@ -157,7 +192,8 @@ func (p *passage) admit(ctx context.Context) *refusal {
 		p.refund(ctx)
 		return p.admit(ctx)
 	}
-	return p.approve()
+	p.stage = atApproval
+	return p.approve(ctx)
 }
 
 // enforce is where report mode differs: it notes a refusal and lets the call go on.
@@ -166,24 +202,9 @@ func (p *passage) enforce(r *refusal) *refusal {
 		return r
 	}
 	if p.wouldDeny == nil {
-		p.wouldDeny = r
+		p.wouldDeny, r.stage = r, p.stage
 	}
 	return nil
-}
-
-// approve refuses a call that needs a person, since there is nobody to ask.
-func (p *passage) approve() *refusal {
-	rule, denial := p.Rules.Approval(&p.judged)
-	if denial != nil {
-		return byPolicy(denial)
-	}
-	if rule == "" && p.asker != nil {
-		rule = p.asker.Rule
-	}
-	if rule == "" || p.resumed {
-		return nil
-	}
-	return refuse(policy.ApprovalDenied, rule, "%s needs a person's approval, which this gateway cannot ask for. Ask the operator to run it.", p.Tool)
 }
 
 // Refuses reports whether the policy's own rules refuse the call, before

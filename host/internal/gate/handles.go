@@ -24,7 +24,7 @@ func (p *passage) claimHandles(ctx context.Context) *refusal {
 	if len(steps) == 0 {
 		return byPolicy(denial)
 	}
-	caller := handle.Caller{Grant: p.Grant.Name, GrantID: p.Grant.ID, Upstream: p.Grant.Upstream, Timeout: p.Timeout}
+	caller := handle.Caller{Grant: p.Grant.Name, GrantID: p.Grant.ID, Upstream: p.Grant.Upstream, Timeout: p.Timeout, Dry: p.dry}
 	var err error
 	if slices.ContainsFunc(steps, func(s policy.Step) bool { return s.Kind.InProcess }) {
 		if caller.Process, err = p.Upstream.Process(ctx); err != nil {

@@ -18,6 +18,9 @@ func (p *passage) reserve(ctx context.Context) *refusal {
 		wanted[i] = p.counter(charge.Limit)
 		wanted[i].Amount = charge.Amount
 	}
+	if p.dry {
+		return p.previewReserve(ctx, charges, wanted)
+	}
 	reservation, exceeded, err := p.Counters.Reserve(ctx, wanted)
 	if err != nil {
 		return p.unavailable("count the call against its limits", err)

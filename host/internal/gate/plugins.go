@@ -11,11 +11,19 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-func (p *passage) pluginInput(result wire.Value) *plugin.Input {
-	return &plugin.Input{
+// consult shows a plugin the call, and the result if there is one.
+func (p *passage) consult(ctx context.Context, use *policy.PluginUse, check func(context.Context, *plugin.Input) (plugin.Verdict, error), result wire.Value) (plugin.Verdict, error) {
+	in := &plugin.Input{
 		Tool: p.Tool, Arguments: p.judged.Arguments, Upstream: p.Grant.Upstream,
 		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Handle: p.namedHandle(), Result: result,
 	}
+	verdict, err := check(ctx, in)
+	outcome := "failed"
+	if err == nil {
+		outcome = [...]string{plugin.Deny: "deny", plugin.Allow: "allow", plugin.Ask: "ask"}[verdict.Decision]
+	}
+	p.Metrics.Plugin(use.Name, outcome, p.Now().Sub(in.Time))
+	return verdict, err
 }
 
 // runPlugins stops at a refusal, or at a replacement of the arguments, which
@@ -29,7 +37,7 @@ func (p *passage) runPlugins(ctx context.Context) (rewritten bool, _ *refusal) {
 		if use == p.rewriter {
 			continue
 		}
-		verdict, err := p.Rules.Plugin(use).Check(ctx, p.pluginInput(nil))
+		verdict, err := p.consult(ctx, use, p.Rules.Plugin(use).Check, nil)
 		replaces := err == nil && verdict.Decision == plugin.Allow && verdict.Arguments != nil &&
 			!bytes.Equal(verdict.Arguments, p.judged.Arguments)
 		if replaces && p.rewriter == nil {
@@ -99,7 +107,7 @@ func (p *passage) checkResult(ctx context.Context, result wire.Value) (wire.Valu
 			continue
 		}
 		var r *refusal
-		switch verdict, err := loaded.CheckResult(ctx, p.pluginInput(result)); {
+		switch verdict, err := p.consult(ctx, use, loaded.CheckResult, result); {
 		case err != nil:
 			r = p.pluginFailed(refuse(policy.ResultWithheld, use.Rule, withheld, p.Tool, use.Name, "could not judge it. Do not simply repeat the call."), use, err)
 		case verdict.Decision != plugin.Allow:

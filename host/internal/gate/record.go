@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -20,7 +21,7 @@ const ResumedReason = "The client answered the questions of a running call."
 func (p *passage) record(refused *refusal) *refusal {
 	d := audit.Decision{
 		Grant: p.Grant.Name, Labels: p.Grant.Labels, Upstream: p.Grant.Upstream, Tool: p.Tool,
-		Decision: audit.Allow, PolicyHash: p.Rules.Hash, Session: p.Session, Client: p.Client,
+		Decision: audit.Allow, PolicyHash: p.Rules.Hash, Session: p.Session, Client: p.Client, ApprovalID: cmp.Or(p.approvalID, p.joined),
 	}
 	if p.Capture { // as the agent sent them, since a replay runs the plugins again
 		d.Arguments = p.Rules.Redact(p.Arguments)
@@ -39,22 +40,32 @@ func (p *passage) record(refused *refusal) *refusal {
 		p.explain(&d, p.wouldDeny)
 	case p.resumed:
 		d.Reason = ResumedReason
+	case p.approved != nil:
+		d.Rule, d.RuleAt, d.Reason = p.approved.Rule, p.position(p.approved.Rule), "Approved by "+p.approved.DecidedBy+"."
+		p.Metrics.Approval("used")
 	case p.rewriter != nil:
 		d.Rule, d.Reason = p.rewriter.Rule, "Plugin "+p.rewriter.Name+" replaced the arguments."
 	}
 	p.wouldDeny = nil
 	if err := p.Audit.Decide(&d); err != nil {
+		p.Metrics.Decision(d.Upstream, audit.Deny, string(policy.Unavailable))
 		return p.unavailable("write its audit log", err)
 	}
+	p.Metrics.Decision(d.Upstream, d.Decision, d.Code)
 	p.id = d.ID
 	return refused
 }
 
 func (p *passage) explain(d *audit.Decision, r *refusal) {
-	d.Rule, d.Reason = r.Rule, p.forOperator(r)
-	if at := p.Rules.Position(r.Rule); r.Rule != "" && at.Line > 0 {
-		d.RuleAt = at.String()
+	d.Rule, d.RuleAt, d.Reason = r.Rule, p.position(r.Rule), p.forOperator(r)
+}
+
+// position is a rule's file:line:column, or "".
+func (p *passage) position(rule string) string {
+	if at := p.Rules.Position(rule); rule != "" && at.Line > 0 {
+		return at.String()
 	}
+	return ""
 }
 
 func (p *passage) forOperator(r *refusal) string {
@@ -86,6 +97,7 @@ func (p *passage) conclude(reply wire.Reply, err error, withheld *refusal, laten
 	if withheld != nil {
 		o.Code, o.Rule, o.Reason = string(withheld.Code), withheld.Rule, p.forOperator(withheld)
 	}
+	p.Metrics.Upstream(p.Grant.Upstream, o.Status, latency)
 	if err := p.Audit.Conclude(&o); err != nil {
 		p.Log.Error("an outcome was not recorded", "decision", p.id, "error", err)
 	}

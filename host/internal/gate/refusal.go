@@ -12,6 +12,8 @@ import (
 // refusal is a denial with what only the gate knows about it.
 type refusal struct {
 	policy.Denial
+	stage       stage // set on one that report mode let through
+	approvalID  string
 	retryAfter  time.Duration
 	cause       error // for the operator, never the agent
 	upstreamErr error // set if the call could not be judged without its upstream
@@ -51,7 +53,8 @@ func (r *refusal) reply(id string) wire.Reply {
 		Code       policy.Code `json:"code"`
 		Rule       string      `json:"rule"`
 		RetryAfter int64       `json:"retry_after_s,omitzero"`
-	}{id, r.Code, r.Rule, int64(math.Ceil(r.retryAfter.Seconds()))}
+		ApprovalID string      `json:"approval_id,omitzero"`
+	}{id, r.Code, r.Rule, int64(math.Ceil(r.retryAfter.Seconds())), r.approvalID}
 	if r.Hidden {
 		decision.Rule = policy.DefaultRule
 	}

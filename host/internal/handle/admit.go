@@ -27,6 +27,7 @@ type Caller struct {
 	Upstream       string
 	Process        string        // empty if the upstream is not a process of ours
 	Timeout        time.Duration // how long the call may take
+	Dry            bool          // check, but reserve nothing
 }
 
 // Ticket is what an admitted call names and has reserved. It must be settled or cancelled.
@@ -80,13 +81,22 @@ func (t *Ticket) admit(ctx context.Context, steps []policy.Step) error {
 	if !slices.ContainsFunc(steps, reserves) {
 		return t.resolve(get, steps)
 	}
-	return t.registry.Store.Update(ctx, space, func(tx store.Tx) error {
+	err := t.registry.Store.Update(ctx, space, func(tx store.Tx) error {
 		if err := t.resolve(tx.Get, steps); err != nil {
 			return err
 		}
-		return t.reserve(tx)
+		if err := t.reserve(tx); err != nil || !t.caller.Dry {
+			return err
+		}
+		return errUndo
 	})
+	if errors.Is(err, errUndo) {
+		return nil
+	}
+	return err
 }
+
+var errUndo = errors.New("a dry run is undone")
 
 func reserves(s policy.Step) bool { return s.Role == policy.Create || s.Role == policy.Extend }
 

@@ -13,7 +13,7 @@ import (
 
 // Changes reports whether the call's outcome must be recorded.
 func (t *Ticket) Changes() bool {
-	return slices.ContainsFunc(t.claims, func(c claim) bool { return c.Role == policy.Release || reserves(*c.Step) })
+	return !t.caller.Dry && slices.ContainsFunc(t.claims, func(c claim) bool { return c.Role == policy.Release || reserves(*c.Step) })
 }
 
 // Cancel gives back what a call reserved that never reached the upstream.

@@ -34,9 +34,11 @@ func (s *Server) Reload(ctx context.Context) {
 		if last := s.reloaded.Load(); last != nil {
 			outcome.NeedsRestart = last.NeedsRestart // still not in force
 		}
+		s.metrics.Reload("failed")
 		s.note("gateway.reload_failed", s.loader.Path, outcome.Error)
 		s.log.Error("reload failed; the previous configuration is still served", "error", err)
 	} else {
+		s.metrics.Reload("ok")
 		s.note("gateway.reload", s.loader.Path, "")
 		s.log.Info("reloaded")
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/acts"
+	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
@@ -22,6 +23,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
 	"github.com/toolgate-mcp/toolgate/host/internal/practice"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -30,7 +32,8 @@ import (
 
 // Server is a running gateway.
 type Server struct {
-	URL string // where clients on this machine reach it, without a path
+	URL      string // where clients on this machine reach it, without a path
+	AdminURL string // likewise for the console; empty if there is none
 
 	version  string
 	address  string
@@ -45,6 +48,7 @@ type Server struct {
 	certs    *certs.Manager
 	pool     *upstream.Pool
 	endpoint *endpoint.Endpoint
+	metrics  *metrics.Metrics
 	http     *http.Server
 	failed   chan error
 	draining atomic.Bool
@@ -93,6 +97,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.tieHandlesToProcesses(ctx); err != nil {
 		return err
 	}
+	s.observe()
 	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Grants: s.grants, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
 	if err := s.listen(ctx, cfg); err != nil {
 		return err
@@ -122,6 +127,7 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 		return err
 	}
 	s.closers = append(s.closers, s.store.Close)
+	s.gate.Approvals = &approval.Desk{Store: s.store, Now: time.Now}
 	s.gate.Handles = &handle.Registry{Store: s.store, Now: time.Now}
 	s.audit, err = audit.Open(cfg.DataDir, audit.Options{MaxSize: cfg.Bounds.AuditSize, MaxAge: cfg.Bounds.AuditAge, Now: time.Now, Log: s.log})
 	if err != nil {
@@ -196,8 +202,8 @@ func (s *Server) tend(ctx context.Context) error {
 			return fmt.Errorf("the listener failed: %w", err)
 		case <-ticker.C:
 			s.pool.EndGrants(s.grants.Ended)
-			// Both are tried again, and /readyz reports the store or disk that is at fault.
-			if err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.publishStatus()); err != nil {
+			// They are tried again, and /readyz reports the store or disk that is at fault.
+			if err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.gate.Approvals.Sweep(ctx), s.publishStatus()); err != nil {
 				s.log.Debug("a chore failed", "error", err)
 			}
 		}

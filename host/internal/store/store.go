@@ -48,6 +48,16 @@ func (s *Store) Update(ctx context.Context, space string, change func(tx Tx) err
 	return failure(tx.Commit())
 }
 
+// Scrub empties the write-ahead log, where deleted values would otherwise linger.
+func (s *Store) Scrub(ctx context.Context) error {
+	var busy, pages, moved int
+	err := s.db.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved)
+	if err == nil && busy != 0 {
+		err = errors.New("a reader is in the way")
+	}
+	return failure(err)
+}
+
 // Version changes with every write to a space, and is cheap to poll.
 func (s *Store) Version(ctx context.Context, space string) (int64, error) {
 	var version int64

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"

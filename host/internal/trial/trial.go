@@ -11,7 +11,6 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
-	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -111,11 +110,8 @@ func (l *lastRecord) Conclude(o *audit.Outcome) error {
 
 func verdictOf(d *audit.Decision) Verdict {
 	v := Verdict{Code: d.Code, Rule: d.Rule, WouldDeny: d.WouldDeny, Reason: d.Reason}
-	switch {
-	case d.Decision == audit.Allow:
+	if d.Decision == audit.Allow {
 		v.Code = audit.Allow
-	case d.Code == string(policy.ApprovalDenied): // a trial asks nobody, so it stops at the question
-		v.Code = string(policy.ApprovalPending)
 	}
 	return v
 }

@@ -1,0 +1,194 @@
+// Package approval keeps the calls that wait for a person, and what the person said.
+package approval
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// The space holds each request under its grant and digest. Arguments are kept
+// apart, by the request's id, so that lookups do not read them.
+const (
+	space           = "approvals"
+	requestPrefix   = "r/"
+	argumentsPrefix = "a/"
+	format          = 1
+)
+
+// The states of a request.
+const (
+	Pending  = "pending"
+	Approved = "approved"
+	Denied   = "denied"
+)
+
+// Request is one call, exactly, that a person is asked about.
+type Request struct {
+	ID        string     `json:"id"`
+	Grant     string     `json:"grant"`
+	Upstream  string     `json:"upstream"`
+	Tool      string     `json:"tool"`
+	Arguments wire.Value `json:"arguments,omitzero"` // less what the policy redacts
+	Rule      string     `json:"rule"`
+	Reason    string     `json:"reason"`
+	State     string     `json:"state"`
+	Created   time.Time  `json:"created"`
+	Expires   time.Time  `json:"expires"`
+	DecidedBy string     `json:"decided_by,omitzero"`
+	Note      string     `json:"note,omitzero"`
+}
+
+type record struct {
+	Format int    `json:"format"`
+	Key    string `json:"key"`
+	Request
+}
+
+// Desk is all requests.
+type Desk struct {
+	Store *store.Store
+	Now   func() time.Time
+
+	unscrubbed atomic.Bool // arguments were erased, but may linger in the store's journal
+}
+
+func decode(data []byte, err error) (*record, error) {
+	if data == nil || err != nil {
+		return nil, err
+	}
+	r := new(record)
+	if err := json.Unmarshal(data, r); err != nil {
+		return nil, fmt.Errorf("an approval's record is damaged: %w", err)
+	}
+	if r.Format != format {
+		return nil, fmt.Errorf("an approval's record has format %d, which this toolgate does not read; upgrade it", r.Format)
+	}
+	return r, nil
+}
+
+func decodeAll(stored map[string][]byte, err error) (records []*record, _ error) {
+	for _, data := range stored {
+		r, err := decode(data, nil)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, r)
+	}
+	return records, err
+}
+
+func (d *Desk) expired(r *record) bool { return d.Now().After(r.Expires) }
+
+func (d *Desk) waiting(r *record) bool { return r != nil && r.State == Pending && !d.expired(r) }
+
+func (d *Desk) erase(tx store.Tx, r *record) error {
+	return errors.Join(tx.Delete(r.Key), d.eraseArguments(tx, r))
+}
+
+func (d *Desk) eraseArguments(tx store.Tx, r *record) error {
+	d.unscrubbed.Store(true)
+	return tx.Delete(argumentsPrefix + r.ID)
+}
+
+func (d *Desk) update(ctx context.Context, change func(store.Tx) error) error {
+	err := d.Store.Update(ctx, space, change)
+	d.scrub(ctx)
+	return err
+}
+
+// scrub leaves the flag set if it fails, so that the next sweep tries again.
+func (d *Desk) scrub(ctx context.Context) {
+	if d.unscrubbed.Swap(false) && d.Store.Scrub(ctx) != nil {
+		d.unscrubbed.Store(true)
+	}
+}
+
+func (d *Desk) pending(ctx context.Context) ([]*record, error) {
+	records, err := decodeAll(d.Store.List(ctx, space, requestPrefix))
+	return slices.DeleteFunc(records, func(r *record) bool { return !d.waiting(r) }), err
+}
+
+// Count is how many requests wait for a person.
+func (d *Desk) Count(ctx context.Context) (int, error) {
+	records, err := d.pending(ctx)
+	return len(records), err
+}
+
+// Pending is the requests that wait for a person, oldest first.
+func (d *Desk) Pending(ctx context.Context) (requests []*Request, _ error) {
+	records, err := d.pending(ctx)
+	for _, r := range records {
+		arguments, err := d.Store.Get(ctx, space, argumentsPrefix+r.ID)
+		if err != nil {
+			return nil, err
+		}
+		if r.Arguments = arguments; arguments != nil { // or it has just been settled
+			requests = append(requests, &r.Request)
+		}
+	}
+	slices.SortFunc(requests, func(a, b *Request) int { return a.Created.Compare(b.Created) })
+	return requests, err
+}
+
+// ErrNotPending is wrapped by the error for a request that is unknown, decided or expired.
+var ErrNotPending = errors.New("no such approval is pending")
+
+const maxNote = 2000
+
+// Decide settles a request. The decision stands for as long as the request could wait.
+func (d *Desk) Decide(ctx context.Context, id string, approve bool, by, note string) (decided *Request, err error) {
+	if len(note) > maxNote {
+		return nil, fmt.Errorf("a note is at most %d bytes long", maxNote)
+	}
+	err = d.update(ctx, func(tx store.Tx) error {
+		records, err := decodeAll(tx.List(requestPrefix))
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(records, func(r *record) bool { return r.ID == id && d.waiting(r) })
+		if i < 0 {
+			return fmt.Errorf("%w: %.64q is unknown, decided or expired", ErrNotPending, id)
+		}
+		r := records[i]
+		r.State, r.DecidedBy, r.Note, r.Expires = Approved, by, note, d.Now().Add(r.Expires.Sub(r.Created))
+		if decided = &r.Request; !approve {
+			r.State, err = Denied, d.eraseArguments(tx, r)
+		}
+		return errors.Join(err, tx.Put(r.Key, wire.Encode(r)))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return decided, nil
+}
+
+// Sweep erases the requests that have expired.
+func (d *Desk) Sweep(ctx context.Context) error {
+	d.scrub(ctx)
+	records, err := decodeAll(d.Store.List(ctx, space, requestPrefix))
+	if !slices.ContainsFunc(records, d.expired) {
+		return err
+	}
+	return d.update(ctx, func(tx store.Tx) error {
+		records, err := decodeAll(tx.List(requestPrefix))
+		for _, r := range records {
+			if d.expired(r) {
+				err = errors.Join(err, d.erase(tx, r))
+			}
+		}
+		return err
+	})
+}
+
+func newID() string { return "a-" + strings.ToLower(rand.Text()[:16]) }

@@ -1,0 +1,103 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// Question is a call that needs approval.
+type Question struct {
+	Request    // its grant, upstream, tool, rule, reason and the arguments to show
+	GrantID    string
+	Exact      wire.Value // the arguments that would be sent
+	Expiry     time.Duration
+	MaxPending int
+	Joined     string // the request that this call has waited on, if it has
+}
+
+// key binds an approval to the grant, the tool and the exact arguments.
+func (q *Question) key() string {
+	return requestPrefix + q.GrantID + "/" + wire.Digest(wire.Quote(q.Upstream), wire.Quote(q.Tool), q.Exact)
+}
+
+// The errors of Ask that are answers, not failures.
+var (
+	ErrTooMany = errors.New("the grant has too many approvals pending")
+	ErrSpent   = errors.New("the approval was used by an identical call, or has expired")
+)
+
+// Ask returns the request for a call, and opens one if there is none. One that
+// comes back Approved is used up: the caller alone may run the call.
+func (d *Desk) Ask(ctx context.Context, q *Question) (answer *Request, opened bool, err error) {
+	key := q.key()
+	err = d.update(ctx, func(tx store.Tx) error {
+		r, err := decode(tx.Get(key))
+		if err != nil {
+			return err
+		}
+		if opened = r == nil || d.expired(r); !opened {
+			if answer = &r.Request; r.State == Approved {
+				return d.erase(tx, r)
+			}
+			return nil
+		}
+		if q.Joined != "" { // a second request for what was just approved would be approved again
+			return ErrSpent
+		}
+		if r != nil {
+			err = d.erase(tx, r)
+		}
+		if err == nil {
+			answer, err = d.open(tx, q, key)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	return answer, opened, nil
+}
+
+func (d *Desk) open(tx store.Tx, q *Question, key string) (*Request, error) {
+	others, err := decodeAll(tx.List(requestPrefix + q.GrantID + "/"))
+	if err != nil {
+		return nil, err
+	}
+	pending := 0
+	for _, other := range others {
+		if d.waiting(other) {
+			pending++
+		}
+	}
+	if pending >= q.MaxPending {
+		return nil, ErrTooMany
+	}
+	r := &record{Format: format, Key: key, Request: q.Request}
+	r.ID, r.State, r.Created, r.Arguments = newID(), Pending, d.Now().UTC(), nil
+	r.Expires = r.Created.Add(q.Expiry)
+	return &r.Request, errors.Join(tx.Put(key, wire.Encode(r)), tx.Put(argumentsPrefix+r.ID, q.Arguments))
+}
+
+// pollEvery is how often a waiting call looks for a decision, which another
+// process or replica may make.
+const pollEvery = 100 * time.Millisecond
+
+// Await reports whether the question's request was settled before ctx ended.
+func (d *Desk) Await(ctx context.Context, q *Question) bool {
+	key, ticker := q.key(), time.NewTicker(pollEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-ticker.C:
+		}
+		if r, err := decode(d.Store.Get(ctx, space, key)); err == nil && !d.waiting(r) {
+			return ctx.Err() == nil
+		}
+	}
+}
