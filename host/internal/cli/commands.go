@@ -17,6 +17,7 @@ func (a *app) commands() []*cobra.Command {
 		a.versionCommand(),
 		a.auditCommand(),
 		a.grantCommand(),
+		a.approvalCommand(),
 		a.handleCommand(),
 		a.pluginCommand(),
 		a.pinCommand(),

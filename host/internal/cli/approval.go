@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/approval"
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+)
+
+func (a *app) approvalCommand() *cobra.Command {
+	return group("approval", "Decide on calls that wait for a person",
+		&cobra.Command{Use: "list", Short: "Show the waiting calls with their arguments", Args: cobra.NoArgs, RunE: a.withStore(a.listApprovals)},
+		a.decideCommand("approve", "Let a waiting call run once", true),
+		a.decideCommand("deny", "Refuse a waiting call; the agent reads the note", false))
+}
+
+func (a *app) listApprovals(cmd *cobra.Command, _ *config.Config, s *store.Store, _ []string) error {
+	pending, err := (&approval.Desk{Store: s, Now: time.Now}).Pending(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printVisibleJSON(pending)
+	}
+	if len(pending) == 0 {
+		fmt.Fprintln(a.stderr, "No call is waiting for approval.")
+	}
+	for _, request := range pending {
+		if err := a.printApproval(request); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) printApproval(r *approval.Request) error {
+	arguments, err := argumentLines(r.Arguments)
+	if err != nil {
+		return fmt.Errorf("the arguments of approval %s: %w", r.ID, err)
+	}
+	var text strings.Builder
+	for _, line := range append([]string{
+		r.ID,
+		"  Tool       " + r.Tool,
+		"  Grant      " + r.Grant,
+		"  Upstream   " + r.Upstream,
+		"  Rule       " + r.Rule,
+		"  Reason     " + r.Reason,
+		"  Expires    " + r.Expires.UTC().Format(time.RFC3339),
+		"  Arguments",
+	}, arguments...) {
+		text.WriteString(diag.Visible(line) + "\n")
+	}
+	_, err = fmt.Fprintln(a.stdout, text.String())
+	return err
+}
+
+// argumentLines shows each argument as JSON, but code line by line, behind a
+// bar so that it cannot pass for another argument or request.
+func argumentLines(arguments []byte) (lines []string, err error) {
+	var members map[string]jsontext.Value
+	if err := json.Unmarshal(arguments, &members); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		var text string
+		if json.Unmarshal(members[name], &text) != nil || !strings.Contains(text, "\n") {
+			lines = append(lines, fmt.Sprintf("    %q: %s", name, members[name]))
+			continue
+		}
+		lines = append(lines, fmt.Sprintf("    %q:", name))
+		for line := range strings.SplitSeq(text, "\n") {
+			lines = append(lines, "      | "+line)
+		}
+	}
+	return lines, nil
+}
+
+// printVisibleJSON is printJSON with escapes for what a terminal would hide or obey.
+func (a *app) printVisibleJSON(v any) error {
+	var plain, visible bytes.Buffer
+	if err := (&app{stdout: &plain}).printJSON(v); err != nil {
+		return err
+	}
+	for _, r := range plain.String() {
+		if r == '\n' || diag.Visible(string(r)) == string(r) {
+			visible.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&visible, `\u%04x`, unit)
+		}
+	}
+	_, err := visible.WriteTo(a.stdout)
+	return err
+}
+
+func (a *app) decideCommand(verb, short string, approve bool) *cobra.Command {
+	var note string
+	cmd := &cobra.Command{Use: verb + " ID", Short: short, Args: cobra.ExactArgs(1),
+		RunE: a.withStore(func(cmd *cobra.Command, cfg *config.Config, s *store.Store, args []string) error {
+			r, err := (&approval.Desk{Store: s, Now: time.Now}).Decide(cmd.Context(), args[0], approve, decider(), note)
+			if errors.Is(err, approval.ErrNotPending) {
+				return fmt.Errorf("%q is not waiting for approval: it is unknown, decided or expired; 'toolgate approval list' shows those that are", args[0])
+			} else if err != nil {
+				return err
+			}
+			act := audit.Act{Action: "approval." + verb, Subject: r.ID, Detail: fmt.Sprintf("%s of grant %s on upstream %s", diag.Clip(r.Tool, 200), r.Grant, r.Upstream)}
+			if note != "" {
+				act.Detail += ": " + note
+			}
+			recorded := a.recordAct(cmd.Context(), cfg, s, act) // first, since a closed pipe ends the process
+			return errors.Join(recorded, a.printDecided(r, approve))
+		})}
+	cmd.Flags().StringVar(&note, "note", "", "why, in `TEXT` that the audit log keeps")
+	return cmd
+}
+
+func (a *app) printDecided(r *approval.Request, approved bool) error {
+	if a.json {
+		return a.printVisibleJSON(r)
+	}
+	format := "Denied %s for grant %q.\n"
+	if approved {
+		format = "Approved %s for grant %q. It runs once, now or when the agent repeats it.\n"
+	}
+	fmt.Fprintf(a.stderr, format, diag.Visible(r.Tool), r.Grant)
+	return nil
+}
+
+// decider is the user who runs the command.
+func decider() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return fmt.Sprint("uid ", os.Getuid())
+}
