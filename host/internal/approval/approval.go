@@ -60,7 +60,7 @@ type Desk struct {
 	Store *store.Store
 	Now   func() time.Time
 
-	unscrubbed atomic.Bool // arguments were erased, but may linger in the store's journal
+	scrubbed atomic.Int64 // the space's version when the store's journal was last emptied
 }
 
 func decode(data []byte, err error) (*record, error) {
@@ -92,13 +92,8 @@ func (d *Desk) expired(r *record) bool { return d.Now().After(r.Expires) }
 
 func (d *Desk) waiting(r *record) bool { return r != nil && r.State == Pending && !d.expired(r) }
 
-func (d *Desk) erase(tx store.Tx, r *record) error {
-	return errors.Join(tx.Delete(r.Key), d.eraseArguments(tx, r))
-}
-
-func (d *Desk) eraseArguments(tx store.Tx, r *record) error {
-	d.unscrubbed.Store(true)
-	return tx.Delete(argumentsPrefix + r.ID)
+func erase(tx store.Tx, r *record) error {
+	return errors.Join(tx.Delete(r.Key), tx.Delete(argumentsPrefix+r.ID))
 }
 
 func (d *Desk) update(ctx context.Context, change func(store.Tx) error) error {
@@ -107,10 +102,12 @@ func (d *Desk) update(ctx context.Context, change func(store.Tx) error) error {
 	return err
 }
 
-// scrub leaves the flag set if it fails, so that the next sweep tries again.
+// scrub takes erased arguments out of the store's journal. It goes by the version,
+// so that a sweep makes up for any process that failed or died before scrubbing.
 func (d *Desk) scrub(ctx context.Context) {
-	if d.unscrubbed.Swap(false) && d.Store.Scrub(ctx) != nil {
-		d.unscrubbed.Store(true)
+	version, err := d.Store.Version(ctx, space)
+	if err == nil && version != d.scrubbed.Load() && d.Store.Scrub(ctx) == nil {
+		d.scrubbed.Store(version)
 	}
 }
 
@@ -163,7 +160,7 @@ func (d *Desk) Decide(ctx context.Context, id string, approve bool, by, note str
 		r := records[i]
 		r.State, r.DecidedBy, r.Note, r.Expires = Approved, by, note, d.Now().Add(r.Expires.Sub(r.Created))
 		if decided = &r.Request; !approve {
-			r.State, err = Denied, d.eraseArguments(tx, r)
+			r.State, err = Denied, tx.Delete(argumentsPrefix+r.ID)
 		}
 		return errors.Join(err, tx.Put(r.Key, wire.Encode(r)))
 	})
@@ -184,7 +181,7 @@ func (d *Desk) Sweep(ctx context.Context) error {
 		records, err := decodeAll(tx.List(requestPrefix))
 		for _, r := range records {
 			if d.expired(r) {
-				err = errors.Join(err, d.erase(tx, r))
+				err = errors.Join(err, erase(tx, r))
 			}
 		}
 		return err

@@ -39,17 +39,18 @@ func (d *Desk) Ask(ctx context.Context, q *Question) (answer *Request, opened bo
 		if err != nil {
 			return err
 		}
-		if opened = r == nil || d.expired(r); !opened {
+		opened = r == nil || d.expired(r)
+		if q.Joined != "" && (opened || r.ID != q.Joined) { // or what has just run could be approved again
+			return ErrSpent
+		}
+		if !opened {
 			if answer = &r.Request; r.State == Approved {
-				return d.erase(tx, r)
+				return erase(tx, r)
 			}
 			return nil
 		}
-		if q.Joined != "" { // a second request for what was just approved would be approved again
-			return ErrSpent
-		}
 		if r != nil {
-			err = d.erase(tx, r)
+			err = erase(tx, r)
 		}
 		if err == nil {
 			answer, err = d.open(tx, q, key)
@@ -86,8 +87,8 @@ func (d *Desk) open(tx store.Tx, q *Question, key string) (*Request, error) {
 // process or replica may make.
 const pollEvery = 100 * time.Millisecond
 
-// Await reports whether the question's request was settled before ctx ended.
-func (d *Desk) Await(ctx context.Context, q *Question) bool {
+// Await reports whether the question's request id was settled before ctx ended.
+func (d *Desk) Await(ctx context.Context, q *Question, id string) bool {
 	key, ticker := q.key(), time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	for {
@@ -96,7 +97,7 @@ func (d *Desk) Await(ctx context.Context, q *Question) bool {
 			return false
 		case <-ticker.C:
 		}
-		if r, err := decode(d.Store.Get(ctx, space, key)); err == nil && !d.waiting(r) {
+		if r, err := decode(d.Store.Get(ctx, space, key)); err == nil && (!d.waiting(r) || r.ID != id) {
 			return ctx.Err() == nil
 		}
 	}

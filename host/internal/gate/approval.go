@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -22,6 +23,7 @@ func (p *passage) approve(ctx context.Context) *refusal {
 	if rule == "" && p.asker != nil {
 		rule, reason = p.asker.Rule, p.scrub(p.asker.Reason)
 	}
+	rule = cmp.Or(rule, p.joinedRule) // a person's answer holds even if nothing would ask any more
 	switch {
 	case rule == "" || p.resumed:
 		return nil
@@ -59,6 +61,9 @@ func (p *passage) ask(ctx context.Context, q *approval.Question) *refusal {
 		return p.pending(q.Rule, q.Reason, request.ID)
 	}
 	if request.State == approval.Approved {
+		if p.Waiting.Err() != nil { // it left while the approval was being taken
+			return refuse(policy.ApprovalDenied, q.Rule, "this call to %s was approved, but did not run because its client had gone.", p.Tool)
+		}
 		p.approved = request
 		return nil
 	}
@@ -87,7 +92,7 @@ func (p *passage) awaitPerson(ctx context.Context) bool {
 	defer cancel()
 	defer context.AfterFunc(p.Waiting, cancel)()
 	defer context.AfterFunc(p.Stopping, cancel)()
-	return p.Approvals.Await(ctx, p.question)
+	return p.Approvals.Await(ctx, p.question, p.approvalID)
 }
 
 // judgeAgain starts over after a wait, with the grant and the policy as they are now.
@@ -97,6 +102,6 @@ func (p *passage) judgeAgain(ctx context.Context) (*passage, *refusal) {
 		return p, unreachable(err)
 	}
 	next := p.begin(renewed)
-	next.joined = p.approvalID
+	next.joined, next.joinedRule = p.approvalID, p.question.Rule
 	return next, next.admit(ctx)
 }

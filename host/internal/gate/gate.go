@@ -104,6 +104,7 @@ type passage struct {
 	question   *approval.Question // set once a person has been asked
 	approvalID string
 	joined     string            // the request that the call has already waited on
+	joinedRule string            // the rule that made it wait
 	approved   *approval.Request // the approval that it has used
 }
 
@@ -117,10 +118,10 @@ func (g *Gate) Call(ctx context.Context, c *Call) (wire.Reply, error) {
 	p := g.begin(c)
 	refused := p.admit(ctx)
 	if refused != nil && refused.Code == policy.ApprovalPending && p.question != nil {
-		if p.awaitPerson(ctx) {
+		settled := p.awaitPerson(ctx)
+		p.began = g.Now() // the wait is not the gateway's latency
+		if settled {
 			p, refused = p.judgeAgain(ctx)
-		} else {
-			p.began = g.Now() // the wait is not the gateway's latency
 		}
 	}
 	if refused = p.record(refused); refused != nil {

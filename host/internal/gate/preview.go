@@ -68,7 +68,7 @@ func (p *passage) previewReserve(ctx context.Context, charges []policy.Charge, w
 		return p.unavailable("read its counters", err)
 	}
 	for i, charge := range charges {
-		if used[i]+charge.Amount > charge.Limit.Max {
+		if charge.Amount > charge.Limit.Max-used[i] {
 			r := byPolicy(charge.Denial(p.Tool, charge.Limit.Window))
 			r.Reason += " (That wait is the most that it can be.)"
 			return r
