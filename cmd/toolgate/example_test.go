@@ -8,9 +8,9 @@ import (
 	"testing"
 )
 
-// serveExample serves the checked-in gateway.toml, changing only its port.
+// serveExample serves the checked-in gateway.toml, changing only its ports.
 func serveExample(t *testing.T) *gateway {
-	g := prepare(t, setup{files: files{"gateway.toml": readFile(t, repository, "gateway.toml")}})
+	g := prepare(t, setup{files: files{"gateway.toml": strings.Replace(readFile(t, repository, "gateway.toml"), ":8444", ":0", 1)}})
 	g.listenOn("127.0.0.1:0")
 	g.start()
 	return g

@@ -21,5 +21,6 @@ func (a *app) commands() []*cobra.Command {
 		a.handleCommand(),
 		a.pluginCommand(),
 		a.pinCommand(),
+		a.consoleCommand(),
 	}
 }

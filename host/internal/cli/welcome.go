@@ -20,10 +20,14 @@ func (a *app) printWelcome(s *server.Server) {
 	cfg := s.Config()
 	facts := struct {
 		URL        string            `json:"url"`
+		AdminURL   string            `json:"admin_url,omitzero"`
 		CAFile     string            `json:"ca_file,omitzero"`
 		TokenFiles map[string]string `json:"token_files"`
-	}{URL: s.URL + "/mcp", TokenFiles: map[string]string{}}
+	}{URL: s.URL + "/mcp", AdminURL: s.AdminURL, TokenFiles: map[string]string{}}
 	rows := [][]string{{"URL", facts.URL}}
+	if s.AdminURL != "" {
+		rows = append(rows, []string{"Console", s.AdminURL + " (for a sign-in link: " + a.commandLine("console") + ")"})
+	}
 	if cfg.TLS.Mode == config.TLSLocal {
 		facts.CAFile = cfg.CAFile()
 		rows = append(rows, []string{"CA", diag.Short(facts.CAFile)})

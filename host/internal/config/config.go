@@ -16,6 +16,7 @@ type Config struct {
 	Origins   []string // as browsers send them: scheme://host[:port]
 	DataDir   string
 	TLS       TLS
+	Admin     *Admin // nil without an [admin] table
 	Upstreams map[string]*Upstream
 	Grants    map[string]*Grant
 	Plugins   map[string]*Plugin

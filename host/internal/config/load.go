@@ -80,6 +80,9 @@ func (c *Config) read(t *table) {
 	c.Plugins = named(t, "plugins", readPlugin)
 	c.orderGrants()
 	c.checkTokenFiles(t.report)
+	if _, present := get[map[string]any](t, "admin", "a table, as in [admin]"); present {
+		t.table("admin", c.readAdmin)
+	}
 }
 
 func (c *Config) readTLS(t *table) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/admin"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
@@ -38,7 +39,7 @@ func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
 		return nil, problems
 	}
 	l.named = filesOf(cfg)
-	problems = slices.Concat(problems, cfg.Expand(os.LookupEnv), certs.Check(cfg), auth.Check(cfg.Grants))
+	problems = slices.Concat(problems, cfg.Expand(os.LookupEnv), certs.Check(cfg), auth.Check(cfg.Grants), admin.Check(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
 		if err := upstream.Check(cfg.Upstreams[name]); err != nil {
 			problems.Warn(cfg.Position("upstreams", name, "command"), "upstream %q will not start: %v", name, err)

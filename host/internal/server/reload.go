@@ -111,6 +111,7 @@ func keepFixed(next, running *config.Config) (changed []string) {
 		keep("listen", &next.Listen, running.Listen),
 		keep("names", &next.Names, running.Names),
 		keep("data_dir", &next.DataDir, running.DataDir),
+		keep("admin", &next.Admin, running.Admin),
 		keep("tls", &next.TLS, running.TLS),
 		keep("bounds.connections", &n.Connections, r.Connections),
 		keep("bounds.read_timeout", &n.ReadTimeout, r.ReadTimeout),

@@ -106,6 +106,9 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.publishStatus(); err != nil {
 		return err
 	}
+	if err := s.listenAdmin(cfg); err != nil {
+		return err
+	}
 	s.note("gateway.start", s.version, "")
 	return disk.Replace(cfg.URLFile(), []byte(s.URL+"\n"), 0o600)
 }

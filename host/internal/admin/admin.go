@@ -1,0 +1,92 @@
+// Package admin is the admin listener's handler: the JSON API, the console's
+// pages and /metrics, behind credentials that no agent has. docs/admin-api.md
+// describes the routes.
+package admin
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/acts"
+	"github.com/toolgate-mcp/toolgate/host/internal/admin/console"
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+)
+
+// Options are the parts of the gateway that the API shows and changes.
+type Options struct {
+	Current   func() *rules.Set // held for the caller
+	Health    func() Health
+	Store     *store.Store
+	Grants    *auth.Directory
+	Gate      *gate.Gate
+	Upstreams *upstream.Pool
+	Metrics   http.Handler
+	Address   string // that the main listener binds
+	Now       func() time.Time
+	Log       *slog.Logger
+}
+
+type api struct {
+	Options
+	fixed    *config.Config // for the settings that only a restart changes
+	tokens   tokens
+	sessions sessions
+	tallies  map[string]*tally // by range
+}
+
+// New reads the admin tokens, generating those that are missing, and returns the handler.
+func New(cfg *config.Config, options Options) (http.Handler, error) {
+	tokens, err := loadTokens(cfg.Admin, options.Grants)
+	if err != nil {
+		return nil, err
+	}
+	a := &api{Options: options, fixed: cfg, tokens: tokens, tallies: newTallies()}
+	return a.guard(a.routes()), nil
+}
+
+func (a *api) routes() http.Handler {
+	mux := http.NewServeMux()
+	route := func(method, path string, needs role, answer func(*request) (any, error)) {
+		mux.Handle(method+" /api/v1/"+path, a.admit(needs, a.answering(answer)))
+	}
+	route("POST", "session", anyone, a.signIn)
+	route("GET", "session", readOnly, a.showSession)
+	route("DELETE", "session", readOnly, a.signOut)
+	route("GET", "overview", readOnly, a.overview)
+	route("GET", "decisions", readOnly, a.listDecisions)
+	route("GET", "decisions/{id}", readOnly, a.showDecision)
+	route("GET", "approvals", readOnly, a.listApprovals)
+	route("POST", "approvals/{id}/approve", administrator, a.approve)
+	route("POST", "approvals/{id}/deny", administrator, a.deny)
+	route("GET", "grants", readOnly, a.listGrants)
+	route("POST", "grants", administrator, a.createGrant)
+	route("POST", "grants/{name}/rotate", administrator, a.rotateGrant)
+	route("POST", "grants/{name}/revoke", administrator, a.revokeGrant)
+	route("GET", "grants/{name}/clients", readOnly, a.listClients)
+	route("GET", "policies", readOnly, listPolicies)
+	route("GET", "upstreams", readOnly, a.listUpstreams)
+	route("GET", "upstreams/{name}", readOnly, a.showUpstream)
+	route("POST", "playground", readOnly, a.play)
+	route("GET", "", readOnly, func(*request) (any, error) { return nil, failf(http.StatusNotFound, "there is no such route") })
+	mux.Handle("GET /metrics", a.admit(readOnly, func(w http.ResponseWriter, r *http.Request, _ identity) { a.Metrics.ServeHTTP(w, r) }))
+	mux.Handle("GET /", console.Handler())
+	return mux
+}
+
+// record puts a change into the audit log, even if its author has hung up.
+func (a *api) record(r *request, action, subject, detail string) error {
+	act := audit.Act{Actor: r.who.Who, Action: action, Subject: subject, Detail: detail}
+	if err := acts.Post(context.WithoutCancel(r.Context()), a.Store, act); err != nil {
+		return fmt.Errorf("%s took effect, but could not be recorded in the audit log: %w", action, err)
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package admin
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+)
+
+const (
+	linesBefore, linesAfter = 4, 8
+	maxQuotedLine           = 2000
+)
+
+// excerpt is the part of a policy around the rule that decided a call.
+type excerpt struct {
+	State string       `json:"state"`
+	File  string       `json:"file"`
+	Line  int          `json:"line"`
+	Lines []quotedLine `json:"lines"`
+}
+
+type quotedLine struct {
+	Number int    `json:"number"`
+	Text   string `json:"text"`
+}
+
+// excerptOf quotes only a text with the recorded hash, since any other could show a
+// rule that did not decide the call. It reads the policies in use, never a path from the log.
+func excerptOf(set *rules.Set, d *audit.Decision) *excerpt {
+	at := regexp.MustCompile(`^(.+):(\d+):\d+$`).FindStringSubmatch(d.RuleAt)
+	if at == nil {
+		return nil
+	}
+	e := &excerpt{State: "changed", File: at[1]}
+	e.Line, _ = strconv.Atoi(at[2]) // digits that the gateway wrote
+	for _, source := range set.Sources() {
+		if text, err := rules.ReadPolicy(source); err == nil && hash(string(text)) == d.PolicyHash {
+			e.State, e.Lines = "unchanged", linesAround(string(text), e.Line)
+			break
+		}
+	}
+	return e
+}
+
+func linesAround(text string, middle int) (lines []quotedLine) {
+	number := 0
+	for line := range strings.Lines(text) {
+		if number++; number >= middle-linesBefore && number <= middle+linesAfter {
+			lines = append(lines, quotedLine{number, diag.Clip(strings.TrimRight(line, "\r\n"), maxQuotedLine)})
+		}
+	}
+	return lines
+}

@@ -1,0 +1,109 @@
+package admin
+
+import (
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+)
+
+// countPerRequest bounds the decisions that one request decodes. The next goes on from there.
+const countPerRequest = 100_000
+
+// tally counts the log's decisions over one range, each of them once.
+type tally struct {
+	width   time.Duration // of a bucket
+	buckets int
+
+	mu     sync.Mutex
+	counts map[int64]counts // by the bucket's start, in Unix seconds
+	last   time.Time        // of the last decision counted
+	atLast int              // how many have been counted with just that time
+}
+
+type counts struct {
+	Allowed int `json:"allowed"`
+	Denied  int `json:"denied"`
+}
+
+type bucket struct {
+	Time time.Time `json:"time"`
+	counts
+}
+
+type chart struct {
+	BucketSeconds int `json:"bucket_s"`
+	counts
+	Buckets []bucket `json:"buckets"`
+	Partial bool     `json:"partial"`
+}
+
+func newTallies() map[string]*tally {
+	of := func(span, width time.Duration) *tally {
+		return &tally{width: width, buckets: int(span / width), counts: map[int64]counts{}}
+	}
+	return map[string]*tally{
+		"15m": of(15*time.Minute, 15*time.Second),
+		"1h":  of(time.Hour, time.Minute),
+		"6h":  of(6*time.Hour, 5*time.Minute),
+		"24h": of(24*time.Hour, 30*time.Minute),
+		"7d":  of(7*24*time.Hour, 3*time.Hour),
+	}
+}
+
+var errBudgetSpent = errors.New("enough has been counted for one request")
+
+func (t *tally) chart(log *audit.Reader, now time.Time, budget int) (chart, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	start := now.UTC().Truncate(t.width).Add(-time.Duration(t.buckets-1) * t.width)
+	maps.DeleteFunc(t.counts, func(at int64, _ counts) bool { return at < start.Unix() })
+	if t.last.Before(start) {
+		t.last, t.atLast = start, 0
+	}
+	err := t.catchUp(log, budget)
+	c := chart{BucketSeconds: int(t.width.Seconds()), Partial: errors.Is(err, errBudgetSpent)}
+	if err != nil && !c.Partial {
+		return c, err
+	}
+	for at := start; len(c.Buckets) < t.buckets; at = at.Add(t.width) {
+		n := t.counts[at.Unix()]
+		c.Buckets = append(c.Buckets, bucket{at, n})
+		c.Allowed, c.Denied = c.Allowed+n.Allowed, c.Denied+n.Denied
+	}
+	return c, nil
+}
+
+func (t *tally) catchUp(log *audit.Reader, budget int) error {
+	known := t.atLast
+	return log.Each(audit.Filter{Since: t.last}, func(d *audit.Decision) error {
+		if known > 0 && d.Time.Equal(t.last) {
+			known--
+			return nil
+		}
+		if budget--; budget < 0 {
+			return errBudgetSpent
+		}
+		t.add(d)
+		return nil
+	})
+}
+
+func (t *tally) add(d *audit.Decision) {
+	if d.Time.After(t.last) {
+		t.last, t.atLast = d.Time, 0
+	}
+	if d.Time.Equal(t.last) {
+		t.atLast++
+	}
+	at := d.Time.Truncate(t.width).Unix()
+	n := t.counts[at]
+	if d.Decision == audit.Allow {
+		n.Allowed++
+	} else {
+		n.Denied++
+	}
+	t.counts[at] = n
+}

@@ -1,0 +1,172 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/risk"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// upstreamPatience bounds what a page waits for a server.
+const upstreamPatience = 30 * time.Second
+
+// upstreamView leaves out the command, URL and headers, which may hold secrets.
+type upstreamView struct {
+	Name      string `json:"name"`
+	Kind      string `json:"kind"`
+	Isolation string `json:"isolation"`
+	Policy    string `json:"policy"`
+	upstream.Health
+}
+
+type upstreamDetail struct {
+	upstreamView
+	PolicyText        string     `json:"policy_text"`
+	PolicyFault       string     `json:"policy_fault,omitzero"`
+	ReportMode        bool       `json:"report_mode"`
+	RecommendedPolicy string     `json:"recommended_policy"`
+	ToolsFault        string     `json:"tools_fault,omitzero"`
+	Tools             []toolView `json:"tools"`
+}
+
+type toolView struct {
+	Name            string `json:"name"`
+	Description     string `json:"description"`
+	Category        string `json:"category"`
+	Risk            string `json:"risk"`
+	Reason          string `json:"reason"`
+	Unsure          bool   `json:"unsure"`
+	Advice          string `json:"advice"`
+	RecommendedRule string `json:"recommended_rule"`
+	Verdict         string `json:"verdict"`
+	Rule            string `json:"rule"`
+	Line            int    `json:"line"`
+}
+
+func viewUpstream(u *config.Upstream, health upstream.Health) upstreamView {
+	view := upstreamView{Name: u.Name, Kind: "command", Isolation: u.Isolation, Policy: u.Policy, Health: health}
+	if u.URL != "" {
+		view.Kind = "url"
+	} else if u.Builtin != "" {
+		view.Kind = "builtin"
+	}
+	return view
+}
+
+func (a *api) upstreams(cfg *config.Config) (views []upstreamView) {
+	health := a.Upstreams.Health()
+	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
+		views = append(views, viewUpstream(cfg.Upstreams[name], health[name]))
+	}
+	return views
+}
+
+func (a *api) listUpstreams(r *request) (any, error) { return a.upstreams(r.set.Config), nil }
+
+func (a *api) showUpstream(r *request) (any, error) {
+	u := r.set.Config.Upstreams[r.PathValue("name")]
+	if u == nil {
+		return nil, failf(http.StatusNotFound, "there is no such upstream")
+	}
+	inForce, err := r.set.For(r.Context(), u.Name, "")
+	if err != nil {
+		return nil, err
+	}
+	detail := upstreamDetail{ReportMode: inForce.Report}
+	detail.PolicyText, detail.PolicyFault = policyText(inForce)
+	ctx, cancel := context.WithTimeout(r.Context(), upstreamPatience)
+	defer cancel()
+	route := upstream.Route{Pool: a.Upstreams, Upstream: u.Name, Opener: inForce}
+	if listing, err := route.Tools(ctx, nil, nil); err != nil {
+		detail.ToolsFault = err.Error()
+	} else {
+		detail.rate(listing.Tools, inForce.Policy, r.set.Pins(u.Name))
+	}
+	detail.upstreamView = viewUpstream(u, a.Upstreams.Health()[u.Name])
+	return detail, nil
+}
+
+// policyText never passes off an edited file as the policy in force.
+func policyText(inForce *rules.Rules) (text, fault string) {
+	if inForce.Source == "" {
+		return "", ""
+	}
+	read, err := rules.ReadPolicy(inForce.Source)
+	if err != nil || hash(string(read)) != inForce.Hash {
+		return "", "The file is no longer the policy in force. The overview says whether its reload failed."
+	}
+	return string(read), ""
+}
+
+func (d *upstreamDetail) rate(tools []*upstream.Tool, p *policy.Policy, pins *pin.Pins) {
+	var definitions []wire.Value
+	byName := map[string]wire.Value{}
+	for _, tool := range tools {
+		definitions, byName[tool.Name] = append(definitions, tool.Definition), tool.Definition
+	}
+	report := risk.Rate(definitions)
+	d.RecommendedPolicy = string(report.Policy())
+	for _, rating := range report.Tools {
+		definition := byName[rating.Tool]
+		view := toolView{
+			Name: rating.Tool, Description: definition.Get("description").Text(), Category: rating.Category, Risk: rating.Risk,
+			Reason: rating.Why, Unsure: rating.Unsure, Advice: rating.Advice(), RecommendedRule: recommendedRule(rating),
+		}
+		view.Verdict, view.Rule = verdict(p, rating.Tool)
+		view.Line = p.Position(view.Rule).Line
+		if view.Verdict != "hidden" && pins != nil && !pins.Holds(rating.Tool, definition) {
+			view.Verdict, view.Rule, view.Line = "deny", "", 0
+		}
+		d.Tools = append(d.Tools, view)
+	}
+}
+
+func recommendedRule(rating risk.Rating) string {
+	if rating.Hide {
+		return diag.Visible(fmt.Sprintf(`"hide": [%s]`, wire.Quote(rating.Tool)))
+	}
+	return diag.Visible(fmt.Sprintf("%s: %s", wire.Quote(rating.Tool), rating.Rule))
+}
+
+// verdict is what the policy says of a tool whatever its arguments, and where.
+func verdict(p *policy.Policy, tool string) (verdict, rule string) {
+	call := &policy.Call{Tool: tool}
+	if d := p.Judge(call); d != nil && d.Hidden {
+		return "hidden", d.Rule
+	} else if d != nil && d.Code == policy.ToolDenied {
+		return "deny", d.Rule
+	}
+	entry := jsontext.Pointer("/tools").AppendToken(tool)
+	if rule, _ := p.Approval(call); rule == string(entry.AppendToken("action")) {
+		return "require_approval", rule
+	}
+	if rule = policy.DefaultRule; stands(p, entry) {
+		rule = string(entry)
+	}
+	conditional := len(p.Plugins(tool)) > 0 || stands(p, "/all_tools/limits/0")
+	for _, key := range []jsontext.Pointer{"/require/0", "/deny_if/0", "/approve_if/0", "/limits/0", "/rate_limit"} {
+		conditional = conditional || stands(p, entry+key)
+	}
+	if conditional {
+		return "conditional", rule
+	}
+	return "allow", rule
+}
+
+// stands reports whether the policy has a rule: one that it lacks has its parent's position.
+func stands(p *policy.Policy, rule jsontext.Pointer) bool {
+	return p.Position(string(rule)) != p.Position(string(rule.Parent()))
+}

@@ -1,0 +1,48 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/admin"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
+)
+
+// listenAdmin serves the admin listener, if there is one, until the gateway has drained.
+func (s *Server) listenAdmin(cfg *config.Config) error {
+	if cfg.Admin == nil {
+		return os.RemoveAll(cfg.AdminURLFile()) // a gateway that was killed may have left it
+	}
+	handler, err := admin.New(cfg, admin.Options{
+		Current: s.current, Health: s.health, Store: s.store, Grants: s.grants, Gate: s.gate, Upstreams: s.pool,
+		Metrics: s.metrics.Handler(), Address: s.address, Now: time.Now, Log: s.log,
+	})
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", cfg.Admin.Listen)
+	if err != nil {
+		return fmt.Errorf("cannot open the admin listener: %w; change admin.listen in %s", err, cfg.Path)
+	}
+	server, url := s.serveHTTP(cfg, listener, handler)
+	s.AdminURL = url
+	s.closers = append(s.closers, func() error {
+		if shutDown(context.Background(), server, time.Second) != nil {
+			server.Close()
+		}
+		return os.RemoveAll(cfg.AdminURLFile())
+	})
+	return disk.Replace(cfg.AdminURLFile(), []byte(url+"\n"), 0o600)
+}
+
+func (s *Server) health() admin.Health {
+	status := s.Status()
+	return admin.Health{
+		Version: status.Version, URL: status.URL, Started: status.Started, Unready: status.Unready,
+		CertificateExpires: status.CertificateExpires, ReportMode: status.ReportMode, Reload: status.Reload,
+	}
+}
