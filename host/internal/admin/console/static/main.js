@@ -9,7 +9,7 @@ import { grants } from "./pages/grants.js";
 import { overview } from "./pages/overview.js";
 import { playground } from "./pages/playground.js";
 import { upstreams } from "./pages/upstreams.js";
-import { body, fine, notice, toast } from "./ui.js";
+import { body, code, fine, notice, toast } from "./ui.js";
 
 /** @typedef {{who: string, role: "admin" | "read-only"}} Session */
 
@@ -75,7 +75,7 @@ function showSignedOut(problem) {
     problem && notice("warn", problem),
     h("p", { class: "muted" }, "Run this where the gateway runs, and open the link that it prints."),
     h("pre", {}, "toolgate console"),
-    fine("A link works once, within 5 minutes. Add --read-only for a link that can change nothing."))));
+    fine("A link works once, within 5 minutes. Add ", code("--read-only"), " for a link that can change nothing."))));
 }
 
 function signOut() {

@@ -28,7 +28,7 @@ export const notice = (tone, ...children) => h("p", { class: `notice ${tone}`, r
 
 /** @param {string} title @param {string} about @param {Child[]} actions */
 export const heading = (title, about, ...actions) =>
-  h("header", { class: "row spread" }, h("div", {}, h("h1", {}, title), h("p", { class: "muted" }, about)), row(...actions));
+  h("header", { class: "heading" }, h("h1", {}, title), h("p", { class: "muted" }, about), row(...actions));
 
 /** @param {Child} title @param {Child} aside */
 export const cardHeader = (title, aside) => h("header", { class: "row spread" }, h("h2", {}, title), aside);
@@ -38,6 +38,9 @@ export const card = (...children) => h("section", { class: "card" }, ...children
 
 /** @param {string} title @param {Child[]} children */
 export const section = (title, ...children) => h("div", { class: "stack tight" }, h("h3", {}, title), ...children);
+
+/** @param {string} value Text with line breaks of its own. */
+export const prose = (value) => h("p", { class: "muted prose" }, value);
 
 /** @param {string} title @param {Child[]} advice */
 export const empty = (title, ...advice) => h("div", { class: "empty" }, h("h2", {}, title), h("p", {}, ...advice));

@@ -15,10 +15,10 @@ import { argumentsBlock, badge, body, card, cardHeader, code, empty, facts, fiel
 export function approvals({ signal, canAct, id }) {
   /** @type {Map<string, Request>} */
   const requests = new Map();
-  const inbox = stack();
   const nothing = card(id
     ? empty("This request is not pending", "It has been decided or has expired.")
     : empty("Nothing is waiting", "A call appears here when a policy or a plugin asks for a person's approval."));
+  const inbox = stack(nothing);
 
   /** @param {Approval[]} pending */
   function draw(pending) {
@@ -30,12 +30,23 @@ export function approvals({ signal, canAct, id }) {
       requests.set(approval.id, request);
       inbox.append(request.element);
     }
-    return requests.size > 0 ? inbox : nothing;
+    nothing.hidden = requests.size > 0;
+    clear.disabled = requests.size === shown.length;
+    return inbox;
   }
 
-  const action = id
-    ? h("a", { href: "#/approvals" }, "All approvals")
-    : h("button", { onclick: () => dispatchEvent(new HashChangeEvent("hashchange")) }, "Clear settled");
+  function clearSettled() {
+    for (const [key, request] of requests) {
+      if (!request.settled) continue;
+      request.element.remove();
+      requests.delete(key);
+    }
+    nothing.hidden = requests.size > 0;
+    clear.disabled = true;
+  }
+
+  const clear = h("button", { disabled: true, onclick: clearSettled }, "Clear settled");
+  const action = id ? h("a", { href: "#/approvals" }, "All approvals") : clear;
   const view = live(signal, 1500, () => get("approvals"), draw);
   return [h("div", { class: "stack inbox" }, heading("Approvals", "An approval covers one call, with exactly these arguments.", action), view.element)];
 }
@@ -60,6 +71,10 @@ class Request {
         facts({ Grant: approval.grant, Upstream: approval.upstream, Rule: approval.rule && code(approval.rule), Expires: clock(approval.expires) }),
         section("Arguments", argumentsBlock(approval.arguments_text)),
         this.#controls, this.#failure));
+  }
+
+  get settled() {
+    return this.#state === "settled";
   }
 
   /** The gateway no longer lists it. A decision that is on its way has the last word. */

@@ -86,7 +86,7 @@ function line(record) {
   const open = () => dialog(code(record.tool), loaded(() => get(`decisions/${encodeURIComponent(record.id)}`), detail));
   const why = record.would_deny || (record.decision === "deny" && record.code);
   return openingRow(open, h("span", { class: "muted" }, clock(record.time)), verdict(record), opener(record.id, record.tool), record.grant,
-    h("span", { class: "muted" }, why ? code(why) : record.approval_id && "Approved by a person"));
+    h("span", { class: "muted" }, why ? words(why) : record.approval_id ? "Approved by a person" : code(record.rule)));
 }
 
 /** @param {Detail} detail */

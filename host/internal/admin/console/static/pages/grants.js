@@ -1,13 +1,13 @@
 // @ts-check
 import { get, post, query } from "../api.js";
 import { fill, h } from "../dom.js";
-import { fullTime, number, words } from "../format.js";
+import { fullTime, local, number, words } from "../format.js";
 import { live, loaded } from "../page.js";
-import { badge, body, card, cardHeader, code, copyable, dialog, empty, facts, field, fine, form, heading, notice, row, section, select, stack, toast } from "../ui.js";
+import { badge, body, card, cardHeader, code, copyable, dialog, empty, facts, field, fine, form, heading, notice, prose, row, section, select, stack, toast } from "../ui.js";
 
 /**
  * @typedef {{counter: string, scope: string, window_s: number, max: number, used: number}} Quota
- * @typedef {{id: string, kind: string, ids: string[], state: string}} Handle
+ * @typedef {{id: string, kind: string, ids: string[], state: string, expires?: string}} Handle
  * @typedef {{name: string, status: string, upstream: string, policy?: string, labels?: Record<string, string>, declared: boolean,
  *   token_file?: string, expires?: string, quotas: Quota[], handles: Handle[], fault?: string}} Grant
  * @typedef {{client: string, config: string, where: string, token_help: string, trust_help: string}} Client
@@ -67,7 +67,10 @@ function quota({ counter, scope, window_s, max, used }) {
 }
 
 /** @param {Handle} handle */
-const handle = ({ ids, kind, state }) => h("p", {}, code(ids.join(", ")), " ", h("span", { class: "fine" }, kind, state !== "live" && `, ${state}`));
+function handle({ ids, kind, state, expires }) {
+  const about = [kind, state !== "live" && state, expires && `until ${local(expires, { month: "short", day: "numeric", hour: "numeric", minute: "numeric" })}`].filter(Boolean).join(", ");
+  return h("div", { title: ids.join(", ") }, h("p", {}, code(ids[0] ?? "")), fine(about));
+}
 
 /** @param {Grant} grant */
 function openClients(grant) {
@@ -76,7 +79,10 @@ function openClients(grant) {
     const shown = stack();
     function show() {
       const { config, where, token_help, trust_help } = clients[choice.selectedIndex];
-      fill(shown, copyable("Configuration", config), facts({ Where: where, Token: token_help, Certificate: trust_help }));
+      fill(shown, copyable("Configuration", config),
+        where && section("Where it goes", prose(where)),
+        token_help && section("Token", prose(token_help)),
+        trust_help && section("Certificate", prose(trust_help)));
     }
     choice.addEventListener("change", show);
     show();

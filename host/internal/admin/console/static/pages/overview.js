@@ -36,12 +36,12 @@ export function overview({ signal, parameters }) {
     history.replaceState(null, "", `#/overview?range=${range.value}`);
     view.refresh();
   });
-  return [heading("Overview", "What your agents are doing, and how the gateway is.", range), view.element];
+  return [heading("Overview", "Your agents' calls and the gateway's health.", range), view.element];
 }
 
 /** @param {Overview} data */
 const draw = (data) =>
-  stack(...warnings(data), stats(data), calls(data), h("div", { class: "columns" }, upstreamHealth(data), gateway(data)));
+  stack(...warnings(data), stats(data), calls(data), h("div", { class: "columns even" }, upstreamHealth(data), gateway(data)));
 
 /** @param {Overview} data */
 function warnings({ unready, reload, report_mode }) {

@@ -3,7 +3,7 @@ import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { words } from "../format.js";
 import { loaded } from "../page.js";
-import { badge, body, card, cardHeader, code, empty, field, fine, form, heading, select } from "../ui.js";
+import { badge, body, card, cardHeader, empty, field, fine, form, heading, select } from "../ui.js";
 
 /** @typedef {{name: string, outcome: string, code?: string, rule?: string, rule_at?: string, reason?: string}} Step */
 
@@ -51,6 +51,7 @@ function bench(grants, toolName) {
     /** @type {{verdict: string, steps: Step[]}} */
     const { verdict, steps } = await post("playground", { grant: grant.value, tool: tool.value.trim(), arguments: typed.value.trim() || "{}" });
     fill(result, cardHeader("Result", outcome(verdict)), h("ol", { class: "steps" }, ...steps.map(step)));
+    result.scrollIntoView({ block: "nearest" });
   }
   clear();
   return h("div", { class: "columns" },
@@ -68,6 +69,6 @@ function step({ name, outcome: got, code: why, rule, rule_at, reason }) {
     h("div", {},
       h("h3", {}, words(name)),
       reason ? h("p", {}, reason) : fine(checks[name]),
-      (why || rule) && fine(code([why, rule, rule_at].filter(Boolean).join(" · ")))),
+      (why || rule) && fine([why, rule, rule_at].filter(Boolean).join(" · "))),
     outcome(got));
 }

@@ -3,7 +3,7 @@ import { get, query } from "../api.js";
 import { fill, h } from "../dom.js";
 import { plural, words } from "../format.js";
 import { loaded } from "../page.js";
-import { badge, body, card, cardHeader, code, copyable, dialog, empty, facts, field, fine, heading, notice, opener, openingRow, row, section, select, source, stack, table } from "../ui.js";
+import { badge, body, card, cardHeader, code, copyable, dialog, empty, facts, field, fine, heading, notice, opener, openingRow, prose, row, section, select, source, stack, table } from "../ui.js";
 
 /**
  * @typedef {{name: string, description: string, category: string, risk: string, reason: string, unsure: boolean, advice: string,
@@ -73,6 +73,6 @@ function openTool(tool, lines) {
     section("Current rule", row(rating(tool.verdict), code(tool.rule)),
       tool.line > 0 && source(lines.slice(Math.max(0, tool.line - 3), tool.line + 7), tool.line)),
     copyable("Recommended rule", tool.recommended_rule),
-    tool.description && section("The server's description", h("p", { class: "muted prose" }, tool.description)),
+    tool.description && section("The server's description", prose(tool.description)),
     h("a", { href: `#/playground?${query({ tool: tool.name })}` }, "Try it in the playground"));
 }
