@@ -72,7 +72,7 @@ func (a *api) decide(r *request, approve bool, action string) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	detail := decided.Tool + " for grant " + decided.Grant
+	detail := diag.Clip(decided.Tool, 200) + " of grant " + decided.Grant + " on upstream " + decided.Upstream
 	if body.Note != "" {
 		detail += ": " + body.Note
 	}
