@@ -129,6 +129,14 @@ export function form(submit, ...children) {
   return h("form", { class: "stack", onsubmit }, ...children, failure);
 }
 
+/** @param {string} escape One escape of a JSON string, or the gateway's spelling of an unseen character. */
+function showEscape(escape) {
+  if (escape === "\\n") return h("span", { class: "newline" }, escape);
+  // Go's encoder escapes these three in every string, and highlighting them would bury the ones that matter.
+  const harmless = { "\\u003c": "<", "\\u003e": ">", "\\u0026": "&" }[escape];
+  return harmless ?? (escape.startsWith("\\u") ? h("mark", { class: "unseen" }, escape) : escape);
+}
+
 /**
  * Arguments as the gateway printed them, never parsed: that would round large numbers.
  * Escaped characters are highlighted, and a line breaks after each \n so that code can be read.
@@ -136,14 +144,10 @@ export function form(submit, ...children) {
  */
 export function argumentsBlock(json) {
   const block = h("pre", { class: "arguments" });
-  let start = 0;
-  for (const { 0: escape, index } of json.matchAll(/(?:\\u\{[0-9a-f]+\}|\\u[0-9a-f]{4})+|(?:\\n)+|\\./gi)) {
-    const mark = escape.startsWith("\\u") ? h("mark", { class: "unseen" }, escape) : escape.startsWith("\\n") && h("span", { class: "newline" }, escape);
-    if (!mark) continue;
-    block.append(text(json.slice(start, index)), mark);
-    start = index + escape.length;
-  }
-  block.append(text(json.slice(start)));
+  json.split(/(\\u\{[0-9a-f]+\}|\\u[0-9a-f]{4}|\\["\\n])/i).forEach((part, index) => {
+    const shown = index % 2 === 1 ? showEscape(part) : part;
+    block.append(typeof shown === "string" ? text(shown) : shown);
+  });
   return block;
 }
 

@@ -9,7 +9,7 @@ import { argumentsBlock, badge, card, code, dialog, empty, facts, field, fine, h
  * @typedef {{id: string, time: string, grant: string, upstream: string, tool: string, decision: "allow" | "deny", code: string,
  *   rule: string, reason?: string, would_deny?: string, rule_at?: string, approval_id?: string, argument_names?: string[]}} Decision
  * @typedef {{state: string, file?: string, line?: number, lines?: {number: number, text: string}[]}} Excerpt
- * @typedef {{decision: Decision, arguments_text?: string, outcome?: {status: string, latency_ms?: number}, policy?: Excerpt}} Detail
+ * @typedef {{decision: Decision, arguments_text?: string, outcome?: {status: string, reason?: string, latency_ms?: number}, policy?: Excerpt}} Detail
  */
 
 const pageSize = 50;
@@ -17,7 +17,7 @@ const pageSize = 50;
 /** @param {import("../page.js").Page} page */
 export function decisions({ signal, parameters }) {
   /** @param {string} name */
-  const exact = (name) => h("input", { type: "search", value: parameters.get(name) ?? "", placeholder: "Exact name", autocapitalize: "off", spellcheck: "false" });
+  const exact = (name) => h("input", { type: "search", value: parameters.get(name) ?? "", placeholder: "Any", autocapitalize: "off", spellcheck: "false" });
   const [grant, tool] = [exact("grant"), exact("tool")];
   const decision = select([["", "All"], ["allow", "Allowed"], ["deny", "Denied"]], parameters.get("decision"));
   const filters = () => ({ decision: decision.value, grant: grant.value.trim(), tool: tool.value.trim() });
@@ -86,7 +86,7 @@ function line(record) {
   const open = () => dialog(code(record.tool), loaded(() => get(`decisions/${encodeURIComponent(record.id)}`), detail));
   const why = record.would_deny || (record.decision === "deny" && record.code);
   return openingRow(open, h("span", { class: "muted" }, clock(record.time)), verdict(record), opener(record.id, record.tool), record.grant,
-    h("span", { class: "muted" }, why ? words(why) : record.approval_id ? "Approved by a person" : code(record.rule)));
+    h("span", { class: "muted" }, why ? words(why) : record.approval_id ? "Approved by a person" : "Passed every check"));
 }
 
 /** @param {Detail} detail */
@@ -103,7 +103,10 @@ function detail({ decision, arguments_text, outcome, policy }) {
       Approval: decision.approval_id && code(decision.approval_id),
       ID: code(decision.id),
     }),
-    decision.rule && section("Rule", row(code(decision.rule), decision.rule_at && fine(decision.rule_at)), excerpt(policy)),
+    outcome?.reason && notice("warn", outcome.reason),
+    section("Rule", decision.rule
+      ? row(code(decision.rule), decision.rule_at && fine(decision.rule_at))
+      : fine(decision.decision === "allow" ? "No rule refused this call." : "The record names no rule."), excerpt(policy)),
     section("Arguments", arguments_text ? argumentsBlock(arguments_text) : argumentNames(decision.argument_names ?? [])));
 }
 
