@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"os/user"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -98,16 +99,19 @@ func TestAdminSignInLink(t *testing.T) {
 		_, secret, _ := strings.Cut(strings.TrimSpace(g.run(args...).exits(0).stdout), "/#signin=")
 		body := `{"secret":"` + secret + `"}`
 		stranger.do("POST session", body, 403)
-		cookie := page.do("POST session", body, 200).header.Get("Set-Cookie")
+		signedIn := page.do("POST session", body, 200)
+		cookie, proof := signedIn.header.Get("Set-Cookie"), regexp.MustCompile(`"proof":"(\w+)"`).FindStringSubmatch(signedIn.body)[1]
 		contains(t, cookie, "__Host-", "HttpOnly", "Secure", "SameSite=Strict")
 		page.do("POST session", body, 401)
-		return page.and("Cookie", strings.Split(cookie, ";")[0])
+		cookieAlone := page.and("Cookie", strings.Split(cookie, ";")[0])
+		cookieAlone.do("GET approvals", "", 401)
+		return cookieAlone.and("X-Toolgate-Console", proof)
 	}
 	signIn("console", "--read-only").do("POST grants/bob/revoke", "", 403, "read-only")
 	browser := signIn("console")
 	browser.and("Origin", "").do("POST grants/bob/revoke", "", 403)
 	browser.and("Origin", g.url).do("POST grants/bob/revoke", "", 403)
-	browser.and("X-Toolgate-Console", "").do("POST grants/bob/revoke", "", 403)
+	browser.and("X-Toolgate-Console", "").do("POST grants/bob/revoke", "", 401)
 	browser.do("POST grants/bob/revoke", "", 200, `"revoked"`)
 	me, err := user.Current()
 	must(t, err)

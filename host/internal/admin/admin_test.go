@@ -35,12 +35,13 @@ func TestLinksExpire(t *testing.T) {
 func TestSessionsExpireAndAreBounded(t *testing.T) {
 	var s sessions
 	who := identity{Role: administrator, Expires: noon.Add(time.Hour)}
-	first := s.begin(who)
+	first := "the first secret"
+	s.begin(who, first)
 	if s.find(first, noon) != who || s.find(first, who.Expires).Role != anyone {
 		t.Error("a session must last just until it expires")
 	}
 	for range maxSessions {
-		s.begin(who)
+		s.begin(who, "another")
 	}
 	if s.find(first, noon).Role != anyone {
 		t.Error("the oldest session outlived the bound")

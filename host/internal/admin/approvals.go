@@ -3,44 +3,20 @@ package admin
 import (
 	"errors"
 	"net/http"
-	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-const (
-	maxNoteSize = 2000
-	// maxIndented keeps deep nesting from multiplying the size of large arguments.
-	maxIndented = 64 << 10
-)
+const maxNoteSize = 2000
 
 type approvalView struct {
 	*approval.Request
-	ArgumentsText string `json:"arguments_text"`
+	ArgumentsText string `json:"arguments_text,omitzero"`
 }
 
 func viewApproval(request *approval.Request) approvalView {
-	return approvalView{request, readable(request.Arguments)}
-}
-
-// readable is all of the arguments for a person, spelt as they were sent, with nothing invisible.
-func readable(arguments wire.Value) string {
-	if arguments == nil {
-		return "{}"
-	}
-	text := jsontext.Value(arguments).Clone()
-	if len(text) <= maxIndented {
-		_ = text.Indent(jsontext.WithIndent("  ")) // a wire.Value is valid
-	}
-	lines := strings.Split(string(text), "\n")
-	for i, line := range lines {
-		lines[i] = diag.Visible(line)
-	}
-	return strings.Join(lines, "\n")
+	return approvalView{request, request.Arguments.Readable()}
 }
 
 func (a *api) listApprovals(r *request) (any, error) {

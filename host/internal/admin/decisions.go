@@ -115,7 +115,7 @@ func (a *api) showDecision(r *request) (any, error) {
 		Policy        *excerpt        `json:"policy,omitzero"`
 	}{Decision: d, Policy: excerptOf(r.set, d)}
 	if d.Arguments != nil {
-		view.ArgumentsText = readable(d.Arguments)
+		view.ArgumentsText = d.Arguments.Readable()
 	}
 	if o != nil {
 		view.Outcome = &outcomeView{o.Status, o.Code, o.Rule, o.Reason, float64(o.Latency.Microseconds()) / 1000}

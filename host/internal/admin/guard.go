@@ -51,7 +51,7 @@ func (a *api) admit(needs role, next admitted) http.Handler {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="toolgate admin"`)
 			a.fail(w, failf(http.StatusUnauthorized, "this needs an admin token, or a sign-in link from 'toolgate console'"))
 		case !who.byToken && mayBeForged(r):
-			a.fail(w, failf(http.StatusForbidden, "without a token, this needs the listener's own Origin and the header %s: 1", consoleHeader))
+			a.fail(w, failf(http.StatusForbidden, "without a token, this needs the listener's own Origin and the header %s", consoleHeader))
 		case needs == administrator && who.Role != administrator:
 			a.fail(w, failf(http.StatusForbidden, "the read-only role cannot change anything"))
 		default:
@@ -63,7 +63,7 @@ func (a *api) admit(needs role, next admitted) http.Handler {
 // mayBeForged does not rest on SameSite, for which every port of a host is one site.
 func mayBeForged(r *http.Request) bool {
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
-	return !reads && (!fromOwnOrigin(r) || r.Header.Get(consoleHeader) != "1")
+	return !reads && (!fromOwnOrigin(r) || r.Header.Get(consoleHeader) == "")
 }
 
 // identify has the role anyone for a request without a valid credential.

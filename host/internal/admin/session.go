@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,15 +27,13 @@ type session struct {
 	hash string
 }
 
-func (s *sessions) begin(who identity) (secret string) {
+func (s *sessions) begin(who identity, secret string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.open) == maxSessions {
 		s.open = slices.Delete(s.open, 0, 1)
 	}
-	secret = rand.Text()
 	s.open = append(s.open, session{who, hash(secret)})
-	return secret
 }
 
 func (s *sessions) find(secret string, now time.Time) identity {
@@ -64,12 +63,14 @@ func (a *api) cookie(secret string, maxAge int) *http.Cookie {
 	return c
 }
 
+// sessionSecret has two halves. Browsers send a cookie to every port of a host, so
+// also to a server that an agent runs there; the header's half stays with our origin.
 func (a *api) sessionSecret(r *http.Request) string {
 	c, err := r.Cookie(a.cookie("", 0).Name)
 	if err != nil {
 		return ""
 	}
-	return c.Value
+	return c.Value + "." + r.Header.Get(consoleHeader)
 }
 
 func (a *api) signIn(r *request) (any, error) {
@@ -88,15 +89,21 @@ func (a *api) signIn(r *request) (any, error) {
 		return nil, err
 	}
 	a.sessions.end(a.sessionSecret(r.Request))
-	http.SetCookie(r.reply, a.cookie(a.sessions.begin(r.who), int(sessionLifetime.Seconds())))
-	return a.showSession(r)
+	cookie, proof := a.cookie(rand.Text(), int(sessionLifetime.Seconds())), rand.Text()
+	cookie.Secure = cookie.Secure || strings.HasPrefix(r.Header.Get("Origin"), "https:") // behind a proxy that ends TLS
+	a.sessions.begin(r.who, cookie.Value+"."+proof)
+	http.SetCookie(r.reply, cookie)
+	return sessionView{r.who, a.Health().Version, proof}, nil
+}
+
+type sessionView struct {
+	identity
+	Version string `json:"version"`
+	Proof   string `json:"proof,omitzero"` // only at sign-in
 }
 
 func (a *api) showSession(r *request) (any, error) {
-	return struct {
-		identity
-		Version string `json:"version"`
-	}{r.who, a.Health().Version}, nil
+	return sessionView{identity: r.who, Version: a.Health().Version}, nil
 }
 
 func (a *api) signOut(r *request) (any, error) {

@@ -50,7 +50,7 @@ func (a *app) listApprovals(cmd *cobra.Command, _ *config.Config, s *store.Store
 }
 
 func (a *app) printApproval(r *approval.Request) error {
-	arguments, err := argumentLines(r.Arguments)
+	arguments, err := argumentLines(r.Arguments.Canonical()) // which undoes escapes that would hide a word
 	if err != nil {
 		return fmt.Errorf("the arguments of approval %s: %w", r.ID, err)
 	}

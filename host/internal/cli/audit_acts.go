@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/user"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
@@ -15,10 +13,7 @@ import (
 
 // recordAct puts what a command has done into the audit log, in the name of whoever ran it.
 func (a *app) recordAct(ctx context.Context, cfg *config.Config, s *store.Store, act audit.Act) error {
-	act.Actor = fmt.Sprint("uid ", os.Getuid())
-	if u, err := user.Current(); err == nil {
-		act.Actor = u.Username
-	}
+	act.Actor = decider()
 	if err := acts.Post(ctx, s, act); err != nil {
 		return fmt.Errorf("%s took effect, but could not be recorded in the audit log: %w", act.Action, err)
 	}

@@ -22,7 +22,9 @@ func (p *passage) consult(ctx context.Context, use *policy.PluginUse, check func
 	if err == nil {
 		outcome = [...]string{plugin.Deny: "deny", plugin.Allow: "allow", plugin.Ask: "ask"}[verdict.Decision]
 	}
-	p.Metrics.Plugin(use.Name, outcome, p.Now().Sub(in.Time))
+	if !p.dry {
+		p.Metrics.Plugin(use.Name, outcome, p.Now().Sub(in.Time))
+	}
 	return verdict, err
 }
 
