@@ -77,6 +77,9 @@ func (p *passage) ask(ctx context.Context, q *approval.Question) *refusal {
 func (p *passage) pending(rule, reason, id string) *refusal {
 	r := refuse(policy.ApprovalPending, rule,
 		"%s needs a person's approval, and has not run. Repeat the same call later, with exactly the same arguments: it will join this request.", p.Tool)
+	if id != "" {
+		r.Reason += " The request is " + id + "."
+	}
 	if reason != "" {
 		r.Reason += " " + reason
 	}
