@@ -25,12 +25,14 @@ import (
 
 // Options are the parts that an Endpoint stands on.
 type Options struct {
-	Current   func() *rules.Set // the Set in force, held for the caller
-	Grants    *auth.Directory
-	Gate      *gate.Gate
-	Upstreams *upstream.Pool
-	Key       []byte // signs session ids and request state
-	Log       *slog.Logger
+	Current func() *rules.Set // the Set in force, held for the caller
+	// Authenticate finds a bearer token's grant; an auth.ErrBadToken means 401.
+	Authenticate func(req *http.Request, token string) (*auth.Grant, error)
+	Challenge    func(req *http.Request) string // the WWW-Authenticate of a 401
+	Gate         *gate.Gate
+	Upstreams    *upstream.Pool
+	Key          []byte // signs session ids and request state
+	Log          *slog.Logger
 }
 
 // Endpoint serves /mcp.
@@ -167,12 +169,12 @@ func (r *request) preflight() (wire.Reply, error) {
 func (r *request) authenticate(namedUpstream string) (err error) {
 	scheme, token, _ := strings.Cut(r.http.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") || len(r.http.Header["Authorization"]) > 1 {
-		r.out.Header().Set("WWW-Authenticate", `Bearer realm="toolgate"`)
+		r.out.Header().Set("WWW-Authenticate", r.Challenge(r.http))
 		return reject(http.StatusUnauthorized, wire.CodeRefused, "send a grant's token as Authorization: Bearer TOKEN")
 	}
-	r.grant, err = r.Grants.Authenticate(strings.TrimSpace(token))
+	r.grant, err = r.Authenticate(r.http, strings.TrimSpace(token))
 	if errors.Is(err, auth.ErrBadToken) {
-		r.out.Header().Set("WWW-Authenticate", `Bearer realm="toolgate", error="invalid_token"`)
+		r.out.Header().Set("WWW-Authenticate", r.Challenge(r.http)+`, error="invalid_token"`)
 		return reject(http.StatusUnauthorized, wire.CodeRefused, "%v", err)
 	}
 	if err != nil {
