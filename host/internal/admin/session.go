@@ -85,7 +85,7 @@ func (a *api) signIn(r *request) (any, error) {
 		return nil, err
 	}
 	r.who = identity{Who: l.Who, Role: l.Role, Expires: a.Now().Add(sessionLifetime)}
-	if err := a.record(r, "console.sign_in", string(l.Role), "from "+r.RemoteAddr); err != nil {
+	if err := a.record(r, "console.sign_in", string(l.Role), "from "+a.fixed.ClientAddress(r.RemoteAddr, r.Header["X-Forwarded-For"])); err != nil {
 		return nil, err
 	}
 	a.sessions.end(a.sessionSecret(r.Request))

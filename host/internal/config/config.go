@@ -2,6 +2,7 @@
 package config
 
 import (
+	"net/netip"
 	"path/filepath"
 	"time"
 )
@@ -9,19 +10,20 @@ import (
 // Config is a checked gateway.toml with every default filled in and every path
 // absolute. Each ${VAR} stands as written until Expand is called.
 type Config struct {
-	Path      string // as the user named it
-	Dir       string
-	Listen    string
-	Names     []string // lower case; the loopback names are served whether listed or not
-	Origins   []string // as browsers send them: scheme://host[:port]
-	DataDir   string
-	TLS       TLS
-	Admin     *Admin // nil without an [admin] table
-	Upstreams map[string]*Upstream
-	Grants    map[string]*Grant
-	Plugins   map[string]*Plugin
-	Approvals Approvals
-	Bounds    Bounds
+	Path           string // as the user named it
+	Dir            string
+	Listen         string
+	Names          []string // lower case; the loopback names are served whether listed or not
+	Origins        []string // as browsers send them: scheme://host[:port]
+	TrustedProxies []netip.Prefix
+	DataDir        string
+	TLS            TLS
+	Admin          *Admin // nil without an [admin] table
+	Upstreams      map[string]*Upstream
+	Grants         map[string]*Grant
+	Plugins        map[string]*Plugin
+	Approvals      Approvals
+	Bounds         Bounds
 
 	AuditArguments bool // decisions record the values of arguments
 

@@ -70,6 +70,7 @@ func (c *Config) read(t *table) {
 		c.Names = LoopbackNames()
 	}
 	c.Origins = t.list("origins", parseOrigin)
+	c.readProxies(t)
 	c.DataDir = t.path("data_dir", filepath.Join(c.Dir, "data"))
 	t.table("tls", c.readTLS)
 	t.table("bounds", c.Bounds.read)

@@ -80,7 +80,7 @@ func reject(status, code int, format string, args ...any) error {
 
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	set := e.Current()
-	r := &request{Endpoint: e, http: req, client: req.RemoteAddr, set: set, out: newStream(w, req, set.Config.Bounds.WriteTimeout)}
+	r := &request{Endpoint: e, http: req, client: set.Config.ClientAddress(req.RemoteAddr, req.Header["X-Forwarded-For"]), set: set, out: newStream(w, req, set.Config.Bounds.WriteTimeout)}
 	defer r.releaseSet()
 	defer r.freeSlot()
 	reply, err := r.serve()

@@ -10,8 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
@@ -41,21 +39,23 @@ func (s *Server) listen(ctx context.Context, cfg *config.Config) (err error) {
 // serveHTTP serves in the background, and returns the URL at which this machine
 // reaches the listener.
 func (s *Server) serveHTTP(cfg *config.Config, listener net.Listener, handler http.Handler) (*http.Server, string) {
+	table := newConnections(cfg.Bounds.Connections)
 	server := &http.Server{
-		Handler:        handler,
+		Handler:        table.guard(handler),
+		ConnContext:    table.admit,
+		ConnState:      table.track,
 		TLSConfig:      s.certs.TLSConfig(),
 		ReadTimeout:    cfg.Bounds.ReadTimeout,
 		WriteTimeout:   0, // streams have a deadline per write instead
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderSize,
-		HTTP2:          &http.HTTP2Config{WriteByteTimeout: cfg.Bounds.WriteTimeout, MaxConcurrentStreams: 1024},
+		HTTP2:          &http.HTTP2Config{WriteByteTimeout: cfg.Bounds.WriteTimeout, MaxConcurrentStreams: 512, MaxReadFrameSize: 16 << 10},
 		// Anyone can cause handshake errors, so they must not fill the log.
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
-	limited := netutil.LimitListener(listener, cfg.Bounds.Connections)
-	scheme, serve := "https", func() error { return server.ServeTLS(limited, "", "") }
+	scheme, serve := "https", func() error { return server.ServeTLS(listener, "", "") }
 	if server.TLSConfig == nil {
-		scheme, serve = "http", func() error { return server.Serve(limited) }
+		scheme, serve = "http", func() error { return server.Serve(listener) }
 	}
 	go func() {
 		select {

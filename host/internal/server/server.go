@@ -98,7 +98,7 @@ func (s *Server) start(ctx context.Context) error {
 		return err
 	}
 	s.observe()
-	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Authenticate: s.authenticate, Challenge: s.challenge, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
+	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Authenticate: s.recognise, Challenge: s.challenge, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
 	if err := s.listen(ctx, cfg); err != nil {
 		return err
 	}
