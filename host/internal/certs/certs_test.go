@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
@@ -32,7 +31,7 @@ func local(t *testing.T, names ...string) *config.Config {
 }
 
 func open(t *testing.T, cfg *config.Config) *Manager {
-	m := must(Open(t.Context(), cfg, slog.New(slog.NewTextHandler(t.Output(), nil))))
+	m := must(Open(cfg, slog.New(slog.NewTextHandler(t.Output(), nil)), time.Now))
 	t.Cleanup(m.Close)
 	return m
 }
@@ -83,27 +82,61 @@ func TestLocalCAOutlivesRestartsAndNewNames(t *testing.T) {
 		t.Error("a leaf of the old root is served")
 	}
 	write(filepath.Join(cfg.DataDir, "ca.key"), []byte("toolgate local CA, format 2\n"))
-	if _, err := Open(t.Context(), cfg, slog.Default()); err == nil || !strings.Contains(err.Error(), "newer") {
+	if _, err := Open(cfg, slog.Default(), time.Now); err == nil || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("a newer format gave %v", err)
 	}
 }
 
-func TestLeafIsRenewedWhileRunning(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+func TestLocalCertificatesFollowTheClock(t *testing.T) {
+	today := time.Date(2026, time.June, 1, 0, 0, 0, 0, time.UTC)
+	past, future := time.Unix(0, 0), today.AddDate(73, 0, 0)
+	for _, now := range []time.Time{past, today, future} {
 		cfg := local(t, "a.example")
-		m := open(t, cfg)
-		time.Sleep(leafLifetime + time.Hour)
-		synctest.Wait()
-		leaf := must(m.local.certificate()).Leaf
-		if _, err := leaf.Verify(x509.VerifyOptions{DNSName: "a.example", Roots: roots(cfg)}); err != nil {
-			t.Error(err)
+		start := func() *Manager { return must(Open(cfg, slog.Default(), func() time.Time { return now })) }
+		running, first := start(), now
+		trusted := roots(cfg)
+		for _, now = range []time.Time{now, today, future, today, past, today, today.Add(-2 * time.Hour), today.Add(leafLifetime - 3*time.Hour)} {
+			for _, m := range []*Manager{running, start()} {
+				leaf := must(m.local.certificate()).Leaf
+				if _, err := leaf.Verify(x509.VerifyOptions{DNSName: "a.example", Roots: trusted, CurrentTime: now}); err != nil {
+					t.Errorf("first started at %v, now %v: %v", first, now, err)
+				}
+				if left := m.Expires().Sub(now); left < leafLifetime/3 || must(m.local.certificate()).Leaf != leaf {
+					t.Errorf("at %v the leaf has %v left, or was issued twice", now, left)
+				}
+			}
 		}
-	})
+	}
+}
+
+func TestDamagedFilesAreReplaced(t *testing.T) {
+	for _, keep := range []int{0, 10, 100, 400} {
+		cfg := local(t)
+		open(t, cfg)
+		trusted, key := roots(cfg), filepath.Join(cfg.DataDir, "ca.key")
+		must(0, os.Truncate(cfg.CAFile(), int64(keep)))
+		if !verifies(t, open(t, cfg), "localhost", trusted) || !roots(cfg).Equal(trusted) {
+			t.Errorf("a ca.pem of %d bytes was not restored", keep)
+		}
+		must(0, os.Truncate(key, int64(keep)))
+		if !verifies(t, open(t, cfg), "localhost", roots(cfg)) || len(must(os.ReadFile(key+".damaged"))) != keep {
+			t.Errorf("a ca.key of %d bytes was not set aside and replaced", keep)
+		}
+	}
+}
+
+func TestACMEHasNoDirectoryOfItsOwn(t *testing.T) {
+	cfg := local(t, "a.example")
+	cfg.TLS = config.TLS{Mode: config.TLSACME, ACME: config.ACME{Email: "ops@a.example"}}
+	if _, err := Open(cfg, slog.Default(), time.Now); err == nil || !strings.Contains(err.Error(), "needs a directory") {
+		t.Errorf("got %v", err)
+	}
 }
 
 // issueFiles writes cfg's files, for one name, and returns the root to trust.
 func issueFiles(cfg *config.Config, name string, lifetime time.Duration) *x509.CertPool {
-	root := must(parseRoot(must(newRoot())))
+	text := must(newRoot())
+	root := must(tls.X509KeyPair(text, text))
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	leaf := &x509.Certificate{DNSNames: []string{name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(lifetime)}
 	write(cfg.TLS.CertFile, append([]byte("\ufeff"), encodePEM("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, leaf, root.Leaf, key.Public(), root.PrivateKey)))...))

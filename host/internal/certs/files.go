@@ -2,6 +2,7 @@ package certs
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"strings"
 	"time"
 
@@ -9,13 +10,32 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
-// Check reports what is wrong with cert_file and key_file. It writes nothing.
+// Check reports what is wrong with the files that [tls] names. It writes nothing
+// and contacts nothing.
 func Check(cfg *config.Config) diag.Problems {
+	if cfg.TLS.Mode == config.TLSACME {
+		_, problems := directoryRoots(cfg)
+		return problems
+	}
 	if cfg.TLS.Mode != config.TLSFiles || cfg.TLS.CertFile == "" || cfg.TLS.KeyFile == "" {
 		return nil // config.Load reports a missing key
 	}
 	_, problems := loadFiles(cfg)
 	return problems
+}
+
+// directoryRoots is nil for the system's.
+func directoryRoots(cfg *config.Config) (roots *x509.CertPool, problems diag.Problems) {
+	if cfg.TLS.ACME.DirectoryRootFile == "" {
+		return nil, nil
+	}
+	roots, at := x509.NewCertPool(), cfg.Position("tls", "directory_root_file")
+	if text, err := diag.ReadText(cfg.TLS.ACME.DirectoryRootFile); err != nil {
+		problems.Add(at, "tls.directory_root_file cannot be read: %v; name a PEM file that the gateway's user can read", err)
+	} else if !roots.AppendCertsFromPEM(text) {
+		problems.Add(at, "tls.directory_root_file holds no PEM certificate; give the root that vouches for the directory's URL")
+	}
+	return roots, problems
 }
 
 func loadFiles(cfg *config.Config) (*tls.Certificate, diag.Problems) {

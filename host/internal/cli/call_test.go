@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
@@ -66,7 +67,7 @@ grants.zoe.upstream = "u"
 grants.al.upstream = "u"`), 0o600))
 	cfg, err := config.Load("gateway.toml")
 	check(err)
-	manager, err := certs.Open(t.Context(), cfg, slog.New(slog.DiscardHandler))
+	manager, err := certs.Open(cfg, slog.New(slog.DiscardHandler), time.Now)
 	check(err)
 	t.Cleanup(manager.Close)
 	listener, err := net.Listen("tcp", cfg.Listen)

@@ -19,6 +19,7 @@ type Config struct {
 	DataDir        string
 	TLS            TLS
 	Admin          *Admin // nil without an [admin] table
+	Store          *Store // nil for the embedded store
 	Upstreams      map[string]*Upstream
 	Grants         map[string]*Grant
 	Plugins        map[string]*Plugin
@@ -40,16 +41,18 @@ func (c *Config) URLFile() string { return filepath.Join(c.DataDir, "url") }
 
 // TLS says where the listener's certificate comes from.
 type TLS struct {
-	Mode           string // TLSLocal, TLSFiles or TLSOff
+	Mode           string // TLSLocal, TLSFiles, TLSACME or TLSOff
 	CertFile       string
 	KeyFile        string
 	AllowPlaintext bool
+	ACME           ACME
 }
 
 // The TLS modes.
 const (
 	TLSLocal = "local"
 	TLSFiles = "files"
+	TLSACME  = "acme"
 	TLSOff   = "off"
 )
 

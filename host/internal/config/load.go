@@ -75,25 +75,30 @@ func (c *Config) read(t *table) {
 	t.table("tls", c.readTLS)
 	t.table("bounds", c.Bounds.read)
 	t.table("approvals", c.Approvals.read)
+	t.table("oauth", c.OAuth.read)
 	t.table("audit", func(t *table) { c.AuditArguments = t.flag("arguments") })
 	c.Upstreams = named(t, "upstreams", readUpstream)
 	c.Grants = named(t, "grants", c.readGrant)
 	c.Plugins = named(t, "plugins", readPlugin)
 	c.orderGrants()
 	c.checkTokenFiles(t.report)
+	if _, present := get[map[string]any](t, "store", "a table, as in [store]"); present {
+		t.table("store", c.readStore)
+	}
 	if _, present := get[map[string]any](t, "admin", "a table, as in [admin]"); present {
 		t.table("admin", c.readAdmin)
 	}
 }
 
 func (c *Config) readTLS(t *table) {
-	mode := t.choice("mode", "", TLSLocal, TLSFiles, TLSOff)
+	mode := t.choice("mode", "", TLSLocal, TLSFiles, TLSACME, TLSOff)
 	c.TLS = TLS{
 		Mode:           cmp.Or(mode, TLSLocal),
 		CertFile:       t.path("cert_file", ""),
 		KeyFile:        t.path("key_file", ""),
 		AllowPlaintext: t.flag("allow_plaintext"),
 	}
+	c.readACME(t, mode)
 	if mode == "" && t.has("mode") {
 		return
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,7 +18,7 @@ const (
 	idleTimeout   = 2 * time.Minute
 )
 
-func (s *Server) listen(ctx context.Context, cfg *config.Config) (err error) {
+func (s *Server) listen(cfg *config.Config) (err error) {
 	listener, err := net.Listen("tcp", cfg.Listen)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return fmt.Errorf("cannot listen on %s: the address is already in use; stop the program that has it, or change listen in %s", cfg.Listen, cfg.Path)
@@ -27,13 +26,12 @@ func (s *Server) listen(ctx context.Context, cfg *config.Config) (err error) {
 		return fmt.Errorf("cannot listen on %s: %w", cfg.Listen, err)
 	}
 	s.onClose(func() { listener.Close() })
-	if s.certs, err = certs.Open(context.WithoutCancel(ctx), cfg, s.log); err != nil {
+	if s.certs, err = certs.Open(cfg, s.log, time.Now); err != nil {
 		return err
 	}
-	s.onClose(s.certs.Close)
 	s.address = listener.Addr().String()
 	s.http, s.URL = s.serveHTTP(cfg, listener, http.HandlerFunc(s.route))
-	return nil
+	return s.manageACME(cfg, listener)
 }
 
 // serveHTTP serves in the background, and returns the URL at which this machine
@@ -97,6 +95,10 @@ func (s *Server) unready() string {
 	switch {
 	case s.draining.Load():
 		return "stopping"
+	case s.store.Err() != nil:
+		return "the store cannot be reached"
+	case !s.certs.Ready():
+		return "waiting for a certificate"
 	case s.audit.Err() != nil:
 		return "the audit log cannot be written"
 	}

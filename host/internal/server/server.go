@@ -42,6 +42,7 @@ type Server struct {
 	loader   *Loader
 	set      atomic.Pointer[rules.Set]
 	store    *store.Store
+	node     string // starts the ids of this gateway's processes
 	audit    *audit.Log
 	gate     *gate.Gate
 	grants   *auth.Directory
@@ -55,6 +56,7 @@ type Server struct {
 	closers  []func() error // run last to first
 
 	published []byte // the status, as last written
+	announced bool   // whether the service manager has been told of readiness
 
 	reloading sync.Mutex // guards read, readAt and the loader
 	read      stamps     // of the files, before they were last read
@@ -99,7 +101,7 @@ func (s *Server) start(ctx context.Context) error {
 	}
 	s.observe()
 	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Authenticate: s.recognise, Challenge: s.challenge, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
-	if err := s.listen(ctx, cfg); err != nil {
+	if err := s.listen(cfg); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, func() error { return errors.Join(os.Remove(cfg.URLFile()), os.Remove(statusPath(cfg))) })
@@ -121,15 +123,16 @@ func NewPool(cfg *config.Config, version string, log *slog.Logger) *upstream.Poo
 }
 
 func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) {
-	s.gate = &gate.Gate{Log: s.log, Now: time.Now}
-	if s.gate.Counters, err = store.OpenCounters(cfg.DataDir, time.Now); err != nil { // first: it locks the folder
+	state, err := store.OpenState(cfg)
+	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.gate.Counters.Close)
-	if s.store, err = store.Open(cfg.DataDir); err != nil {
-		return err
+	s.closers = append(s.closers, state.Close)
+	s.store, s.node = state.Records, state.Node
+	s.gate = &gate.Gate{Log: s.log, Now: time.Now, Counters: state.Counters}
+	if s.store.Shared() {
+		s.gate.PolicyRoot = cfg.Dir
 	}
-	s.closers = append(s.closers, s.store.Close)
 	s.gate.Approvals = &approval.Desk{Store: s.store, Now: time.Now}
 	s.gate.Handles = &handle.Registry{Store: s.store, Now: time.Now}
 	s.audit, err = audit.Open(cfg.DataDir, audit.Options{MaxSize: cfg.Bounds.AuditSize, MaxAge: cfg.Bounds.AuditAge, Now: time.Now, Log: s.log})
@@ -146,7 +149,7 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 
 // tieHandlesToProcesses starts by forgetting the handles of an earlier run's processes.
 func (s *Server) tieHandlesToProcesses(ctx context.Context) error {
-	const prefix = "local."
+	prefix := s.node + "."
 	ctx = context.WithoutCancel(ctx)
 	s.pool.Processes = upstream.Processes{
 		Prefix: prefix,
@@ -178,6 +181,7 @@ func (s *Server) Run(ctx, impatient context.Context) error {
 	go s.watch(watching)
 	err := s.tend(ctx)
 	stopWatching()
+	s.notify("STOPPING=1")
 	s.log.Info("stopping: running calls may finish", "within", s.Config().Bounds.DrainTimeout)
 	s.draining.Store(true)
 	s.endpoint.Drain()
@@ -198,6 +202,7 @@ func (s *Server) tend(ctx context.Context) error {
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
 	for {
+		s.announceReady()
 		select {
 		case <-ctx.Done():
 			return nil
