@@ -5,9 +5,11 @@ package acts
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -42,7 +44,7 @@ func Post(ctx context.Context, s *store.Store, act audit.Act) error {
 
 // Drain moves the queue to the log, oldest first. An empty queue costs one read.
 // An act leaves the queue only once it is written, so a crash may repeat one.
-// Calls must not overlap.
+// Calls for one log must not overlap; among replicas, each act goes to one log.
 func Drain(ctx context.Context, s *store.Store, log *audit.Log) error {
 	queue, err := s.List(ctx, space, "")
 	if err != nil || len(queue) == 0 {
@@ -52,11 +54,21 @@ func Drain(ctx context.Context, s *store.Store, log *audit.Log) error {
 		return err // trying would count these acts among the records that were lost
 	}
 	for _, key := range slices.Sorted(maps.Keys(queue)) {
+		if strings.HasPrefix(key, claimPrefix) {
+			continue
+		}
+		if mine, err := claim(ctx, s, key); err != nil {
+			return err
+		} else if !mine {
+			continue
+		}
 		if err := note(log, queue[key]); err != nil {
 			return err
 		}
 		// Giving up between the two steps would repeat the act.
-		if err := s.Update(context.WithoutCancel(ctx), space, func(tx store.Tx) error { return tx.Delete(key) }); err != nil {
+		if err := s.Update(context.WithoutCancel(ctx), space, func(tx store.Tx) error {
+			return errors.Join(tx.Delete(key), tx.Delete(claimPrefix+key))
+		}); err != nil {
 			return err
 		}
 	}

@@ -18,6 +18,13 @@ func declare(tx store.Tx, declared map[string]*config.Grant) error {
 	if err != nil {
 		return err
 	}
+	if err := addDeclared(tx, records, hashes); err != nil {
+		return err
+	}
+	return forgetUndeclared(tx, records, declared)
+}
+
+func addDeclared(tx store.Tx, records map[string]*record, hashes map[string]string) error {
 	revoked, err := checkDeclared(records, hashes)
 	if err != nil {
 		return err
@@ -36,7 +43,7 @@ func declare(tx store.Tx, declared map[string]*config.Grant) error {
 			return err
 		}
 	}
-	return forgetUndeclared(tx, records, declared)
+	return nil
 }
 
 // checkDeclared refuses declarations that take a created grant's name or token.

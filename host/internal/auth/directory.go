@@ -65,7 +65,7 @@ func Open(ctx context.Context, s *store.Store, declared map[string]*config.Grant
 func (d *Directory) Declare(ctx context.Context, declared map[string]*config.Grant) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.store.Update(ctx, Space, func(tx store.Tx) error { return declare(tx, declared) }); err != nil {
+	if err := d.record(ctx, declared); err != nil {
 		return err
 	}
 	d.declared = declared

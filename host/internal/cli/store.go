@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
@@ -14,7 +16,10 @@ func (a *app) withStore(run func(*cobra.Command, *config.Config, *store.Store, [
 		if err != nil {
 			return err
 		}
-		s, err := store.Open(cfg.DataDir)
+		if err := cfg.ExpandStore(os.LookupEnv).Err(); err != nil {
+			return err
+		}
+		s, err := store.OpenConfigured(cfg)
 		if err != nil {
 			return err
 		}

@@ -22,6 +22,7 @@ type Config struct {
 	Store          *Store // nil for the embedded store
 	Upstreams      map[string]*Upstream
 	Grants         map[string]*Grant
+	Identity       map[string]*Provider
 	Plugins        map[string]*Plugin
 	Approvals      Approvals
 	Bounds         Bounds

@@ -22,11 +22,12 @@ func checkReferences(value string) error {
 	return nil
 }
 
-// Expand replaces each ${VAR} in the upstreams' env and headers, and the webhook's keys. Call it once,
+// Expand replaces each ${VAR} in the upstreams' env and headers, the store's url and the webhook's keys. Call it once,
 // before starting upstreams. It is apart from Load so that commands which start
 // none work without the secrets.
 func (c *Config) Expand(lookup func(string) (string, bool)) diag.Problems {
 	r := &report{config: c}
+	r.problems = append(r.problems, c.ExpandStore(lookup)...)
 	c.Approvals.expand(r, lookup)
 	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
 		upstream := c.Upstreams[name]

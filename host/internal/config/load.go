@@ -80,6 +80,7 @@ func (c *Config) read(t *table) {
 	c.Upstreams = named(t, "upstreams", readUpstream)
 	c.Grants = named(t, "grants", c.readGrant)
 	c.Plugins = named(t, "plugins", readPlugin)
+	c.readIdentity(t)
 	c.orderGrants()
 	c.checkTokenFiles(t.report)
 	if _, present := get[map[string]any](t, "store", "a table, as in [store]"); present {

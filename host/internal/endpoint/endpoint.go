@@ -99,7 +99,9 @@ func (r *request) serve() (wire.Reply, error) {
 	if r.http.Method == http.MethodOptions {
 		return r.preflight()
 	}
-	if err := r.authenticate(named); err != nil {
+	if err := r.authenticate(named); errors.Is(err, errGrantsUnreadable) {
+		return r.answerOutage()
+	} else if err != nil {
 		return wire.Reply{}, err
 	}
 	if err := r.tenant.pace(r.bounds()); err != nil {
@@ -178,7 +180,7 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 		return reject(http.StatusUnauthorized, wire.CodeRefused, "%v", err)
 	}
 	if err != nil {
-		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "the gateway cannot read its grants; retry later")
+		return errGrantsUnreadable
 	}
 	return r.bind(namedUpstream)
 }

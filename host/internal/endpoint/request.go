@@ -50,12 +50,15 @@ func (r *request) post() (wire.Reply, error) {
 	if err := r.read(); err != nil {
 		return wire.Reply{}, err
 	}
-	r.modern = r.message.Params.Get("_meta").Get(mcp.MetaKeyProtocolVersion) != nil ||
-		r.http.Header.Get(mcp.HeaderProtocolVersion) >= mcp.ProtocolVersion20260728 && r.message.Method != wire.Initialize
-	if r.modern {
+	if r.modern = r.isModern(); r.modern {
 		return r.serveModern()
 	}
 	return r.serveLegacy()
+}
+
+func (r *request) isModern() bool {
+	return r.message.Params.Get("_meta").Get(mcp.MetaKeyProtocolVersion) != nil ||
+		r.http.Header.Get(mcp.HeaderProtocolVersion) >= mcp.ProtocolVersion20260728 && r.message.Method != wire.Initialize
 }
 
 // respond ends the request with its reply, its error, or no body at all.

@@ -24,14 +24,17 @@ import (
 
 // Gate judges calls, records them and forwards those that pass.
 type Gate struct {
-	Counters  *store.Counters
-	Handles   *handle.Registry
-	Approvals *approval.Desk          // nil in a trial, where a call stops at the question
-	Opened    func(*approval.Request) // told of each new request; it must not block
-	Audit     Recorder
-	Metrics   *metrics.Metrics
-	Log       *slog.Logger
-	Now       func() time.Time
+	Counters *store.Counters
+	// PolicyRoot is left out of a policy's path where that names a counter, so
+	// that replicas in different folders agree. Empty for a lone gateway.
+	PolicyRoot string
+	Handles    *handle.Registry
+	Approvals  *approval.Desk          // nil in a trial, where a call stops at the question
+	Opened     func(*approval.Request) // told of each new request; it must not block
+	Audit      Recorder
+	Metrics    *metrics.Metrics
+	Log        *slog.Logger
+	Now        func() time.Time
 
 	schemas schema.Checker
 }

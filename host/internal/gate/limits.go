@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -15,7 +16,7 @@ func (p *passage) reserve(ctx context.Context) *refusal {
 	}
 	wanted := make([]store.Charge, len(charges))
 	for i, charge := range charges {
-		wanted[i] = p.counter(charge.Limit)
+		wanted[i] = p.counter(p.Call, charge.Limit)
 		wanted[i].Amount = charge.Amount
 	}
 	if p.dry {
@@ -36,7 +37,7 @@ func (p *passage) reserve(ctx context.Context) *refusal {
 
 // counter names the counter behind a limit. The keys are stored, so their form
 // is part of the data format.
-func (c *Call) counter(limit *policy.Limit) store.Charge {
+func (g *Gate) counter(c *Call, limit *policy.Limit) store.Charge {
 	var owner string
 	switch limit.Scope {
 	case policy.ScopeGrant:
@@ -44,7 +45,9 @@ func (c *Call) counter(limit *policy.Limit) store.Charge {
 	case policy.ScopeSession:
 		owner = c.Grant.ID + "/" + c.Session
 	case policy.ScopePolicy:
-		owner = c.Rules.Source
+		if owner = c.Rules.Source; g.PolicyRoot != "" {
+			owner = strings.TrimPrefix(owner, g.PolicyRoot+"/")
+		}
 	case policy.ScopeServer:
 		owner = c.Grant.Upstream
 	}

@@ -95,7 +95,7 @@ func (g *Gate) Quotas(ctx context.Context, grant *auth.Grant, r *rules.Rules) ([
 	for _, limit := range r.Limits() {
 		quota := Quota{Counter: limit.Counter, Scope: limit.Scope, Window: int64(limit.Window.Seconds()), Max: limit.Max}
 		if limit.Scope != policy.ScopeSession && !slices.Contains(quotas, quota) {
-			quotas, counters = append(quotas, quota), append(counters, call.counter(limit))
+			quotas, counters = append(quotas, quota), append(counters, g.counter(call, limit))
 		}
 	}
 	used, err := g.Counters.Usage(ctx, counters)

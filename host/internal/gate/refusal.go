@@ -32,10 +32,17 @@ func refuse(code policy.Code, rule, format string, args ...any) *refusal {
 
 func (p *passage) unavailable(what string, err error) *refusal {
 	p.Log.Error("call denied: the gateway cannot "+what, "grant", p.Grant.Name, "error", err)
-	r := refuse(policy.Unavailable, "", "the gateway cannot %s, so it forwards nothing. Retry later, and tell the operator if this lasts.", what)
+	r := cannot(what)
 	r.cause = err
 	return r
 }
+
+func cannot(what string) *refusal {
+	return refuse(policy.Unavailable, "", "the gateway cannot %s, so it forwards nothing. Retry later, and tell the operator if this lasts.", what)
+}
+
+// Unavailable denies a call whose grant cannot be known. It has no record, and so no id.
+func Unavailable(what string) wire.Reply { return cannot(what).reply("") }
 
 func unreachable(err error) *refusal {
 	r := refuse(policy.Unavailable, "", "%v", err)

@@ -73,6 +73,7 @@ func (s *Server) reload(ctx context.Context) (needsRestart []string, err error) 
 	}
 	s.pool.Configure(set.Config.Upstreams, set.Config.Bounds)
 	s.set.Store(set)
+	s.identity.Configure(set.Config.Identity)
 	old.Release()
 	s.endpoint.AnnounceToolsChanged()
 	return needsRestart, nil
@@ -111,8 +112,10 @@ func keepFixed(next, running *config.Config) (changed []string) {
 		keep("listen", &next.Listen, running.Listen),
 		keep("names", &next.Names, running.Names),
 		keep("data_dir", &next.DataDir, running.DataDir),
+		keep("store", &next.Store, running.Store),
 		keep("admin", &next.Admin, running.Admin),
 		keep("tls", &next.TLS, running.TLS),
+		keep("oauth", &next.OAuth, running.OAuth),
 		keep("bounds.connections", &n.Connections, r.Connections),
 		keep("bounds.read_timeout", &n.ReadTimeout, r.ReadTimeout),
 		keep("bounds.plugin_instances", &n.PluginInstances, r.PluginInstances),

@@ -17,12 +17,14 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/backup"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/identity"
 	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
 	"github.com/toolgate-mcp/toolgate/host/internal/practice"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
@@ -46,6 +48,7 @@ type Server struct {
 	audit    *audit.Log
 	gate     *gate.Gate
 	grants   *auth.Directory
+	identity *identity.Verifier
 	certs    *certs.Manager
 	pool     *upstream.Pool
 	endpoint *endpoint.Endpoint
@@ -84,6 +87,9 @@ func (s *Server) start(ctx context.Context) error {
 	s.set.Store(set)
 	s.onClose(func() { s.set.Load().Release() })
 	cfg := set.Config
+	if err := backup.CheckRestored(cfg.DataDir); err != nil {
+		return err
+	}
 	if err := s.openState(ctx, cfg); err != nil {
 		return err
 	}
@@ -144,6 +150,8 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 		return err
 	}
 	s.onClose(s.grants.Close)
+	s.identity = identity.New(cfg.Identity, time.Now, s.log)
+	s.onClose(s.identity.Close)
 	return nil
 }
 
@@ -209,7 +217,7 @@ func (s *Server) tend(ctx context.Context) error {
 		case err := <-s.failed:
 			return fmt.Errorf("the listener failed: %w", err)
 		case <-ticker.C:
-			s.pool.EndGrants(s.grants.Ended)
+			s.pool.EndGrants(s.grantEnded)
 			// They are tried again, and /readyz reports the store or disk that is at fault.
 			if err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.gate.Approvals.Sweep(ctx), s.publishStatus()); err != nil {
 				s.log.Debug("a chore failed", "error", err)

@@ -69,6 +69,14 @@ func recordContract(t *testing.T, open func() *Store) {
 		equal(t, len(must(s.List(ctx, "c", ""))), 0)
 		equal(t, must(s.Version(ctx, "c")), int64(0))
 	})
+	t.Run("a list shows the update's own writes", func(t *testing.T) {
+		put("f", "old", nil)
+		check(t, s.Update(ctx, "f", func(tx Tx) error {
+			check(t, errors.Join(tx.Delete("old"), tx.Put("one", nil), tx.Put("two", nil)))
+			equal(t, must(tx.List("o")), map[string][]byte{"one": {}})
+			return nil
+		}))
+	})
 	t.Run("the version follows writes to its space", func(t *testing.T) {
 		put("d", "k", nil)
 		before := must(s.Version(ctx, "d"))
@@ -113,8 +121,9 @@ func perMinute(key string, limit, amount int64) Charge {
 	return Charge{Key: key, Window: time.Minute, Max: limit, Amount: amount}
 }
 
-// counterContract is what every kind of counters must do. open gives empty ones.
-func counterContract(t *testing.T, open func(now func() time.Time) *Counters) {
+// counterContract is what every kind of counters must do. open gives empty
+// ones, which count exactly up to largest.
+func counterContract(t *testing.T, largest int64, open func(now func() time.Time) *Counters) {
 	var clock fakeClock
 	t.Run("all or none, naming the longest wait", func(t *testing.T) {
 		c, hourly := open(clock.now), Charge{Key: "a", Window: time.Hour, Max: 1, Amount: 1}
@@ -150,12 +159,21 @@ func counterContract(t *testing.T, open func(now func() time.Time) *Counters) {
 		equal(t, used(t, c, one), int64(1))
 	})
 	t.Run("extremes do not wrap", func(t *testing.T) {
-		c, huge := open(clock.now), Charge{Key: "a", Window: math.MaxInt64, Max: math.MaxInt64, Amount: math.MaxInt64}
+		c, huge := open(clock.now), Charge{Key: "a", Window: math.MaxInt64, Max: largest, Amount: largest}
 		equal(t, reserve(t, c, huge, huge) != nil, true)
 		equal(t, reserve(t, c, huge) == nil, true)
 		equal(t, reserve(t, c, huge).RetryAfter > 1000*time.Hour, true)
 		_, _, err := c.Reserve(t.Context(), []Charge{perMinute("a", 1, -1)})
 		equal(t, err != nil, true)
+	})
+	t.Run("the last unit counts", func(t *testing.T) {
+		c, one := open(clock.now), perMinute("a", largest, 1)
+		most, _, _ := c.Reserve(t.Context(), []Charge{perMinute("a", largest, largest-1)})
+		equal(t, used(t, c, one), largest-1)
+		equal(t, reserve(t, c, one) == nil, true)
+		equal(t, reserve(t, c, one) == nil, false)
+		check(t, c.Refund(t.Context(), most))
+		equal(t, used(t, c, one), int64(1))
 	})
 	t.Run("a clock set back neither returns quota nor freezes it", func(t *testing.T) {
 		c, one := open(clock.now), perMinute("a", 1, 1)

@@ -50,6 +50,8 @@ type entry struct {
 
 // Counters are sliding-window limits, safe for concurrent use.
 type Counters struct {
+	shared *redisCounters // if set, it does the counting
+
 	mu        sync.Mutex
 	clock     clock
 	live      map[counterID]*counter
@@ -66,13 +68,16 @@ func ScratchCounters(now func() time.Time) *Counters {
 
 // Reserve takes all the charges or none. What it took is in the journal when it
 // returns. Charges that name the same counter add up.
-func (c *Counters) Reserve(_ context.Context, charges []Charge) (Reservation, *Exceeded, error) {
+func (c *Counters) Reserve(ctx context.Context, charges []Charge) (Reservation, *Exceeded, error) {
 	if len(charges) == 0 {
 		return Reservation{}, nil, nil
 	}
 	entries, err := entriesFor(charges)
 	if err != nil {
 		return Reservation{}, nil, err
+	}
+	if c.shared != nil {
+		return c.shared.reserve(ctx, charges, entries)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -96,7 +101,10 @@ func (c *Counters) Reserve(_ context.Context, charges []Charge) (Reservation, *E
 }
 
 // Refund gives a reservation back, once however often it is called.
-func (c *Counters) Refund(_ context.Context, r Reservation) error {
+func (c *Counters) Refund(ctx context.Context, r Reservation) error {
+	if c.shared != nil {
+		return c.shared.refund(ctx, c.empty(r))
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if r.taken == nil || len(*r.taken) == 0 {
@@ -114,8 +122,22 @@ func (c *Counters) Refund(_ context.Context, r Reservation) error {
 	return nil
 }
 
+// empty comes before a shared refund: one that seems to fail may have happened,
+// and must not be tried again.
+func (c *Counters) empty(r Reservation) (taken []entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.taken != nil {
+		taken, *r.taken = *r.taken, nil
+	}
+	return taken
+}
+
 // Usage is how much of each charge's counter is in use.
-func (c *Counters) Usage(_ context.Context, charges []Charge) ([]int64, error) {
+func (c *Counters) Usage(ctx context.Context, charges []Charge) ([]int64, error) {
+	if c.shared != nil {
+		return c.shared.usage(ctx, charges)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.clock.read()

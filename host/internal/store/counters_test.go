@@ -17,10 +17,10 @@ func openCounters(t testing.TB, dir string, now func() time.Time) *Counters {
 	return c
 }
 
-func TestScratchCounters(t *testing.T) { counterContract(t, ScratchCounters) }
+func TestScratchCounters(t *testing.T) { counterContract(t, math.MaxInt64, ScratchCounters) }
 
 func TestEmbeddedCounters(t *testing.T) {
-	counterContract(t, func(now func() time.Time) *Counters { return openCounters(t, t.TempDir(), now) })
+	counterContract(t, math.MaxInt64, func(now func() time.Time) *Counters { return openCounters(t, t.TempDir(), now) })
 }
 
 func TestRestartKeepsChargesWhateverTheClock(t *testing.T) {

@@ -94,7 +94,7 @@ func connect(address string, connections int) (*Store, error) {
 		db.Close()
 		return nil, err
 	}
-	return &Store{db}, nil
+	return &Store{backend: sqliteRecords{db}}, nil
 }
 
 func migrate(db *sql.DB) error {

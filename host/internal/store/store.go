@@ -1,13 +1,11 @@
 // Package store keeps what must outlive the process. Records, which change
 // rarely, are opaque values under keys in named spaces. Counters, which change
-// with every call, live in memory behind a journal.
+// with every call, live in memory behind a journal. Replicas keep both in Redis.
 package store
 
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
-	"errors"
 	"fmt"
 	"unicode/utf8"
 )
@@ -18,54 +16,65 @@ const (
 )
 
 // Store holds the records. Several processes may have one folder's store open.
-type Store struct{ db *sql.DB }
+type Store struct {
+	backend backend
+	shared  *redis // nil for the embedded store
+}
+
+type backend interface {
+	view(ctx context.Context, space string) records
+	update(ctx context.Context, space string, change func(Tx) error) error
+	version(ctx context.Context, space string) (int64, error)
+	scrub(ctx context.Context) error
+	close() error
+}
+
+// records is one space of a backend.
+type records interface {
+	between(from, before string) (map[string][]byte, error)
+	put(key string, value []byte) error
+	delete(key string) error
+}
+
+// Shared reports whether other gateways may be using the store too.
+func (s *Store) Shared() bool { return s.shared != nil }
+
+// Err is why a shared store cannot be reached, while that is so.
+func (s *Store) Err() error {
+	if s.shared == nil {
+		return nil
+	}
+	return s.shared.err()
+}
 
 // Close closes the store.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error { return s.backend.close() }
 
 // Get is the value under a key, or nil if there is none.
 func (s *Store) Get(ctx context.Context, space, key string) ([]byte, error) {
-	return Tx{ctx, s.db, space}.Get(key)
+	return Tx{s.backend.view(ctx, space)}.Get(key)
 }
 
 // List is every record in a space whose key starts with prefix.
 func (s *Store) List(ctx context.Context, space, prefix string) (map[string][]byte, error) {
-	return Tx{ctx, s.db, space}.List(prefix)
+	return Tx{s.backend.view(ctx, space)}.List(prefix)
 }
 
 // Update applies all of change's writes, or none if it fails. Updates to a space
 // happen one after another. change must be safe to run again, and must reach the
 // store only through tx.
 func (s *Store) Update(ctx context.Context, space string, change func(tx Tx) error) error {
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err != nil {
-		return failure(err)
-	}
-	defer func() { _ = tx.Rollback() }()
-	if err := change(Tx{ctx, tx, space}); err != nil {
-		return err
-	}
-	return failure(tx.Commit())
+	return s.backend.update(ctx, space, change)
 }
 
-// Scrub empties the write-ahead log, where deleted values would otherwise linger.
+// Scrub empties the embedded store's write-ahead log, where deleted values would otherwise linger.
 func (s *Store) Scrub(ctx context.Context) error {
-	var busy, pages, moved int
-	err := s.db.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved)
-	if err == nil && busy != 0 {
-		err = errors.New("a reader is in the way")
-	}
-	return failure(err)
+	return s.backend.scrub(ctx)
 }
 
 // Version changes with every write to a space, and is cheap to poll.
 func (s *Store) Version(ctx context.Context, space string) (int64, error) {
-	var version int64
-	err := s.db.QueryRowContext(ctx, `SELECT version FROM versions WHERE space = ?`, space).Scan(&version)
-	if errors.Is(err, sql.ErrNoRows) {
-		return 0, nil
-	}
-	return version, failure(err)
+	return s.backend.version(ctx, space)
 }
 
 // Secret is 32 random bytes, made the first time that anyone asks for name.
@@ -86,17 +95,7 @@ func (s *Store) Secret(ctx context.Context, name string) ([]byte, error) {
 }
 
 // Tx is one space during an Update. It sees its own writes.
-type Tx struct {
-	ctx   context.Context
-	db    querier
-	space string
-}
-
-// querier is a database or a transaction.
-type querier interface {
-	ExecContext(context.Context, string, ...any) (sql.Result, error)
-	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
-}
+type Tx struct{ records }
 
 // Get is the value under a key, or nil if there is none.
 func (tx Tx) Get(key string) ([]byte, error) {
@@ -115,43 +114,12 @@ func (tx Tx) Put(key string, value []byte) error {
 	if !utf8.ValidString(key) {
 		return fmt.Errorf("store: the key %q is not UTF-8", key)
 	}
-	return tx.write(`INSERT OR REPLACE INTO records (space, key, value) VALUES (?, ?, ?)`, tx.space, key, value)
+	return tx.put(key, value)
 }
 
 // Delete removes a key, if it is there.
 func (tx Tx) Delete(key string) error {
-	return tx.write(`DELETE FROM records WHERE space = ? AND key = ?`, tx.space, key)
-}
-
-func (tx Tx) write(statement string, args ...any) error {
-	if _, err := tx.db.ExecContext(tx.ctx, statement, args...); err != nil {
-		return failure(err)
-	}
-	_, err := tx.db.ExecContext(tx.ctx,
-		`INSERT INTO versions VALUES (?, 1) ON CONFLICT DO UPDATE SET version = version + 1`, tx.space)
-	return failure(err)
-}
-
-func (tx Tx) between(from, before string) (map[string][]byte, error) {
-	rows, err := tx.db.QueryContext(tx.ctx,
-		`SELECT key, value FROM records WHERE space = ? AND key >= ? AND key < ?`, tx.space, from, before)
-	if err != nil {
-		return nil, failure(err)
-	}
-	defer rows.Close()
-	found := map[string][]byte{}
-	for rows.Next() {
-		var key string
-		var value []byte
-		if err := rows.Scan(&key, &value); err != nil {
-			return nil, failure(err)
-		}
-		if value == nil {
-			value = []byte{} // nil would mean that there is no record
-		}
-		found[key] = value
-	}
-	return found, failure(rows.Err())
+	return tx.delete(key)
 }
 
 func failure(err error) error {

@@ -54,7 +54,7 @@ func TestManyOpenANewFolderAtOnce(t *testing.T) {
 func TestNewerStoreIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := must(Open(dir))
-	must(s.db.Exec(`PRAGMA user_version = 99`))
+	must(s.backend.(sqliteRecords).db.Exec(`PRAGMA user_version = 99`))
 	check(t, s.Close())
 	_, err := Open(dir)
 	refused(t, err, "format 99")
