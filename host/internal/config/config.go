@@ -25,6 +25,7 @@ type Config struct {
 	Identity       map[string]*Provider
 	Plugins        map[string]*Plugin
 	Approvals      Approvals
+	OAuth          OAuth
 	Bounds         Bounds
 
 	AuditArguments bool // decisions record the values of arguments

@@ -1,15 +1,29 @@
 package server
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/oauth"
 )
 
 // authenticate finds the grant behind a bearer token.
-func (s *Server) authenticate(_ *http.Request, token string) (*auth.Grant, error) {
-	return s.grants.Authenticate(token)
+func (s *Server) authenticate(r *http.Request, token string) (*auth.Grant, error) {
+	if s.oauth != nil && oauth.IsAccessToken(token) {
+		return s.oauth.Authenticate(r, token)
+	}
+	grant, err := s.grants.Authenticate(token)
+	if errors.Is(err, auth.ErrBadToken) && s.identity.Takes(token) {
+		return s.identity.Authenticate(r.Context(), token)
+	}
+	return grant, err
 }
 
 // challenge tells a client without a good token how to get one.
-func (s *Server) challenge(*http.Request) string { return `Bearer realm="toolgate"` }
+func (s *Server) challenge(r *http.Request) string {
+	if s.oauth != nil {
+		return `Bearer realm="toolgate", ` + s.oauth.Challenge(r)
+	}
+	return `Bearer realm="toolgate"`
+}

@@ -86,7 +86,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		}
 		fmt.Fprintln(w, "ready")
 	default:
-		s.endpoint.ServeHTTP(w, r)
+		if s.oauth == nil || !s.oauth.Handle(w, r) {
+			s.endpoint.ServeHTTP(w, r)
+		}
 	}
 }
 

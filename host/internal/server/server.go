@@ -26,6 +26,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/identity"
 	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
+	"github.com/toolgate-mcp/toolgate/host/internal/oauth"
 	"github.com/toolgate-mcp/toolgate/host/internal/practice"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -48,6 +49,7 @@ type Server struct {
 	audit    *audit.Log
 	gate     *gate.Gate
 	grants   *auth.Directory
+	oauth    *oauth.Server // nil unless it is turned on
 	identity *identity.Verifier
 	certs    *certs.Manager
 	pool     *upstream.Pool
@@ -103,6 +105,9 @@ func (s *Server) start(ctx context.Context) error {
 	s.pool = NewPool(cfg, s.version, s.log)
 	s.onClose(s.pool.Close)
 	if err := s.tieHandlesToProcesses(ctx); err != nil {
+		return err
+	}
+	if err := s.startOAuth(ctx); err != nil {
 		return err
 	}
 	s.observe()

@@ -1,0 +1,41 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/oauth"
+)
+
+// startOAuth leaves s.oauth nil unless the configuration turns it on.
+func (s *Server) startOAuth(ctx context.Context) (err error) {
+	if !s.Config().OAuth.Enabled {
+		return nil
+	}
+	s.oauth, err = oauth.New(ctx, oauth.Options{Config: s.Config, Store: s.store, Grants: s.grants, Note: s.audit.Note, Now: time.Now, Log: s.log})
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var sweeping sync.WaitGroup
+	sweeping.Go(func() { s.sweepOAuth(ctx) })
+	s.onClose(func() {
+		stop()
+		sweeping.Wait()
+	})
+	return nil
+}
+
+func (s *Server) sweepOAuth(ctx context.Context) {
+	for {
+		if err := s.oauth.Sweep(ctx); err != nil && ctx.Err() == nil {
+			s.log.Warn("expired OAuth consents stay in the store for another hour", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Hour):
+		}
+	}
+}
