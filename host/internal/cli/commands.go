@@ -22,5 +22,7 @@ func (a *app) commands() []*cobra.Command {
 		a.pluginCommand(),
 		a.pinCommand(),
 		a.consoleCommand(),
+		a.backupCommand(),
+		a.restoreCommand(),
 	}
 }

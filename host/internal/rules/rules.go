@@ -85,6 +85,11 @@ func (s *Set) LoadAll(ctx context.Context) diag.Problems {
 	for _, name := range cfg.GrantOrder {
 		load(cfg.Grants[name].Policy, cfg.Grants[name].Upstream, "grants", name, "policy")
 	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Identity)) {
+		for _, rule := range cfg.Identity[name].Rules {
+			load(rule.Policy, rule.Upstream, "identity", name, "rules")
+		}
+	}
 	return slices.Concat(problems, s.loadPins(), s.checkPluginTables(ctx))
 }
 

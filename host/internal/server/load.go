@@ -39,7 +39,7 @@ func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
 		return nil, problems
 	}
 	l.named = filesOf(cfg)
-	problems = slices.Concat(problems, cfg.Expand(os.LookupEnv), certs.Check(cfg), auth.Check(cfg.Grants), admin.Check(cfg))
+	problems = slices.Concat(problems, cfg.Expand(os.LookupEnv), certs.Check(cfg), auth.Check(cfg.Grants), checkKeyFiles(cfg), admin.Check(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
 		if err := upstream.Check(cfg.Upstreams[name]); err != nil {
 			problems.Warn(cfg.Position("upstreams", name, "command"), "upstream %q will not start: %v", name, err)

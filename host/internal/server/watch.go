@@ -49,6 +49,7 @@ func filesOf(cfg *config.Config) []string {
 	for _, p := range cfg.Plugins {
 		files = append(files, p.Wasm)
 	}
+	files = append(files, identityFiles(cfg)...)
 	slices.Sort(files)
 	return slices.Compact(files)
 }

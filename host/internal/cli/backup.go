@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/backup"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+)
+
+func (a *app) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy the data folder to a new archive, whether or not the gateway runs",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.withArchive("Backed up", func(ctx context.Context, file, dataDir string) (*backup.Summary, error) {
+			return backup.Create(ctx, dataDir, file)
+		}),
+	}
+}
+
+// withArchive runs a copy, which clears up after itself if it is interrupted.
+func (a *app) withArchive(done string, run func(ctx context.Context, file, dataDir string) (*backup.Summary, error)) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		cfg, err := config.Load(a.configPath)
+		if err != nil {
+			return err
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		summary, err := run(ctx, args[0], cfg.DataDir)
+		if err != nil {
+			return err
+		}
+		for _, name := range summary.LeftOut {
+			fmt.Fprintf(a.stderr, "toolgate: left out %s, which is a link or a special file\n", diag.Visible(name))
+		}
+		if cfg.Store != nil {
+			fmt.Fprintln(a.stderr, "toolgate: with [store] url, grants, counters, handles and approvals are in Redis and not in the archive; back Redis up by itself")
+		}
+		if a.json {
+			return a.printJSON(summary)
+		}
+		_, err = fmt.Fprintf(a.stdout, "%s %d files of %s (%d bytes).\n", done, summary.Files, diag.Visible(diag.Short(cfg.DataDir)), summary.Bytes)
+		return err
+	}
+}
