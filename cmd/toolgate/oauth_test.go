@@ -1,10 +1,16 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/chromedp/chromedp"
 )
 
 func TestOAuthWithTheTypeScriptClient(t *testing.T) {
@@ -48,7 +54,7 @@ func TestOAuthWithTheTypeScriptClient(t *testing.T) {
 	}
 }
 
-func TestOAuthIsOffUntilARestart(t *testing.T) {
+func TestOAuthIsOffUnlessConfigured(t *testing.T) {
 	t.Parallel()
 	g := serve(t, setup{})
 	stranger := g.withToken("").with("Authorization", "")
@@ -66,4 +72,29 @@ func TestOAuthIsOffUntilARestart(t *testing.T) {
 	g.start()
 	equal(t, "the challenge", stranger.get().header.Get("WWW-Authenticate"),
 		`Bearer realm="toolgate", resource_metadata="https://gateway.example/.well-known/oauth-protected-resource/mcp"`)
+}
+
+func TestOAuthConsentPageInChromium(t *testing.T) {
+	chromium := need(t, "chromium")
+	g := serve(t, setup{tables: consoleTable + "[oauth]\nenabled = true"}) // openTab learns the certificate from the console
+	application := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "received ", r.URL.RawQuery) }))
+	t.Cleanup(application.Close)
+	const name = `<img id=planted src=x>`
+	var registered struct {
+		ID string `json:"client_id"`
+	}
+	registration := fmt.Sprintf(`{"client_name": %q, "redirect_uris": [%q]}`, name, application.URL)
+	must(t, json.Unmarshal([]byte(g.withToken("").at("/oauth/register").post(registration).hasStatus(http.StatusCreated).body), &registered))
+
+	tab := openTab(t, chromium, g)
+	tab.do(chromedp.Navigate(g.url + "/oauth/authorize?response_type=code&code_challenge_method=S256&code_challenge=" + strings.Repeat("a", 43) + "&client_id=" + registered.ID))
+	tab.shows(name)
+	tab.hasNoPlantedElement()
+	equal(t, "the style that sets the redirect host apart", tab.text(`getComputedStyle(document.querySelector("strong")).display`), "block")
+	tab.do(chromedp.SendKeys(chromedp.CSS("#token"), strings.TrimSpace(g.read("data/alice.token"))))
+	ctx, cancel := context.WithTimeout(tab.ctx, patience)
+	defer cancel()
+	_, err := chromedp.RunResponse(ctx, chromedp.Click(chromedp.CSS("button[value=allow]")))
+	must(t, err)
+	tab.shows("received code=toolgate_code")
 }
