@@ -53,7 +53,7 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 	}
 	g.start()
 	alice.call("run", `{}`).allowed() // the same token and CA
-	alice.call("other", `{}`).denied("limit")
+	alice.call("other", `{}`).denied("rate_limited")
 	g.as("bob").call("run", `{}`).hasStatus(401, "revoked")
 }
 

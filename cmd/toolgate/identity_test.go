@@ -50,7 +50,7 @@ func TestIdentitySubjectsHaveQuotaAndProcessesOfTheirOwn(t *testing.T) {
 	g := serve(t, setup{tables: tables, files: files{"staff.json": denyExcept(`"other": {}, "run": {"limits": [{"counter": "c", "window": "day", "max": 1}]}`)}})
 	as := func(subject string) client { return g.withToken(issue(subject, "agents")) }
 	as("alice").call("run", `{}`).allowed()
-	as("alice").call("run", `{}`).denied("limit")
+	as("alice").call("run", `{}`).denied("rate_limited")
 	as("ben").call("run", `{}`).allowed()
 	g.withToken(issue("alice", "guests")).call("run", `{}`).hasStatus(401, "no rule")
 	equal(t, "grant", g.decisions()[0].Grant, "corp:alice")
@@ -65,7 +65,7 @@ func TestIdentitySubjectsHaveQuotaAndProcessesOfTheirOwn(t *testing.T) {
 
 	g.stop()
 	g.start()
-	as("alice").call("run", `{}`).denied("limit")
+	as("alice").call("run", `{}`).denied("rate_limited")
 	g.write(files{"staff.json": allowAll})
 	eventually(t, "the new policy", func() bool { return as("alice").call("secret", `{}`).ok() })
 }
@@ -91,7 +91,8 @@ func TestIdentityProviderThatIsAway(t *testing.T) {
 	g.run("check").exits(1, "staff.json")
 	g.write(files{"staff.json": allowAll})
 	g.start()
-	g.withToken(issue("ann", "agents")).call("run", `{}`).hasStatus(503)
+	g.withToken(issue("ann", "agents")).request("tools/list", `{}`).hasStatus(503)
+	g.withToken(issue("ann", "agents")).call("run", `{}`).denied("unavailable")
 	g.as("alice").call("run", `{}`).allowed()
 	contains(t, g.log(), "cannot fetch an identity provider's keys")
 }
