@@ -121,6 +121,9 @@ var compiling sync.Mutex
 // start runs serve until it is ready. Later starts use the same port.
 func (g *gateway) start() {
 	g.t.Helper()
+	if g.url != "" && strings.HasPrefix(g.read("gateway.toml"), `listen = "127.0.0.1:0"`) {
+		g.listenOn("127.0.0.1:" + g.port()) // only now, or a running gateway would reload
+	}
 	process, exited := g.command(context.Background(), built(g.t, binary), "serve"), make(chan struct{})
 	if strings.Contains(g.read("policy.json"), `"use"`) {
 		compiling.Lock()
@@ -143,7 +146,6 @@ func (g *gateway) start() {
 		g.url = strings.TrimSpace(string(url))
 		return g.url != ""
 	})
-	g.listenOn("127.0.0.1:" + g.port())
 }
 
 func (g *gateway) port() string { return g.url[strings.LastIndex(g.url, ":")+1:] }

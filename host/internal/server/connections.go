@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -12,32 +13,47 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 )
 
-// maxStrangerRequests bounds the unfinished requests of all connections that have
-// shown no token. Over HTTP/2 one connection can leave hundreds of answers unread.
-const maxStrangerRequests = 2048
+// maxStrangers bounds a listener's unfinished requests that have shown no good
+// token. Over HTTP/2 one connection can leave hundreds of answers unread.
+const maxStrangers = 2048
 
-// connections bounds a listener's connections. When it is full, one that has shown
-// no token or is idle makes room, so that slow strangers cannot lock agents out.
+// connections bounds a listener's connections. When it is full, one that serves no
+// agent makes room, so that slow strangers cannot lock agents out.
 type connections struct {
-	limit int
+	limit     int
+	strangers atomic.Int64
 
-	mu       sync.Mutex
-	open     map[net.Conn]*connection
-	requests int // of strangers
+	mu   sync.Mutex
+	open map[net.Conn]*connection
 }
 
 type connection struct {
 	net.Conn
-	table *connections
-	known atomic.Bool // it has shown a good token
-
-	// Guarded by the table's lock.
-	since    time.Time // when it opened, or became idle
-	idle     bool
-	requests int // unfinished, while it is a stranger
+	table     *connections
+	opened    time.Time
+	lastAgent atomic.Int64 // when an agent's request last ended, in Unix time; 0 if none has
+	agents    atomic.Int64 // running requests that have shown a good token
+	strangers atomic.Int64 // the other running requests
 }
 
-type connectionKey struct{}
+// visit is one request's context, and whose that request has turned out to be.
+type visit struct {
+	context.Context
+	conn  *connection
+	agent bool
+}
+
+type (
+	connectionKey struct{}
+	visitKey      struct{}
+)
+
+func (v *visit) Value(key any) any {
+	if key == (visitKey{}) {
+		return v
+	}
+	return v.Context.Value(key)
+}
 
 func newConnections(limit int) *connections {
 	return &connections{limit: limit, open: map[net.Conn]*connection{}}
@@ -45,33 +61,31 @@ func newConnections(limit int) *connections {
 
 // admit is the server's ConnContext.
 func (t *connections) admit(ctx context.Context, conn net.Conn) context.Context {
-	c := &connection{Conn: conn, table: t, since: time.Now()}
+	c := &connection{Conn: conn, table: t, opened: time.Now()}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.open[conn] = c; len(t.open) > t.limit {
 		t.evict(func(a, b *connection) bool {
-			if a.worth(c) != b.worth(c) {
-				return a.worth(c) < b.worth(c)
-			}
-			return a.since.Before(b.since)
+			worthA, worthB := a.worth(c), b.worth(c)
+			return worthA < worthB || worthA == worthB && a.opened.Before(b.opened)
 		})
 	}
 	return context.WithValue(ctx, connectionKey{}, c)
 }
 
-// worth ranks who goes first: strangers, idle agents, the newcomer, and never a busy agent.
-func (c *connection) worth(newcomer *connection) int {
+// worth ranks who goes first: strangers, agents by how long they have been idle,
+// the newcomer, and never a busy agent.
+func (c *connection) worth(newcomer *connection) int64 {
 	switch {
+	case c.agents.Load() > 0:
+		return math.MaxInt64
 	case c == newcomer:
-		return 2
-	case !c.known.Load():
-		return 0
-	case c.idle:
-		return 1
+		return math.MaxInt64 - 1
 	}
-	return 3
+	return c.lastAgent.Load()
 }
 
+// evict closes the connection that comes first. The caller holds the lock.
 func (t *connections) evict(before func(a, b *connection) bool) {
 	var first *connection
 	for _, c := range t.open {
@@ -79,7 +93,10 @@ func (t *connections) evict(before func(a, b *connection) bool) {
 			first = c
 		}
 	}
-	t.forget(first)
+	if first == nil {
+		return
+	}
+	delete(t.open, first.Conn)
 	raw := first.Conn
 	if secure, ok := raw.(*tls.Conn); ok {
 		raw = secure.NetConn() // a TLS goodbye could block
@@ -87,72 +104,65 @@ func (t *connections) evict(before func(a, b *connection) bool) {
 	raw.Close()
 }
 
-func (t *connections) forget(c *connection) {
-	t.requests, c.requests = t.requests-c.requests, 0
-	delete(t.open, c.Conn)
-}
-
 // track is the server's ConnState.
 func (t *connections) track(conn net.Conn, state http.ConnState) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch c := t.open[conn]; {
-	case c == nil:
-	case state == http.StateClosed:
-		t.forget(c)
-	default:
-		if c.idle = state == http.StateIdle; c.idle && c.known.Load() {
-			c.since = time.Now()
-		}
+	if state == http.StateClosed {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.open, conn)
 	}
 }
 
-// guard counts a stranger's request until its answer has been taken.
+// shed closes the connection with the most strangers, unless those that were
+// closed already account for the excess.
+func (t *connections) shed() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var remaining int64
+	for _, c := range t.open {
+		remaining += c.strangers.Load()
+	}
+	if remaining > maxStrangers {
+		t.evict(func(a, b *connection) bool { return a.strangers.Load() > b.strangers.Load() })
+	}
+}
+
+// guard counts each request as a stranger's until it shows a good token, or its
+// answer has been taken.
 func (t *connections) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := r.Context().Value(connectionKey{}).(*connection)
-		if c.known.Load() {
-			next.ServeHTTP(w, r)
-			return
+		v := &visit{Context: r.Context(), conn: r.Context().Value(connectionKey{}).(*connection)}
+		if v.conn.countStranger(1) > maxStrangers {
+			t.shed()
 		}
-		c.count(1)
-		defer c.count(-1)
-		if next.ServeHTTP(w, r); r.ProtoMajor == 2 {
+		defer v.end()
+		if next.ServeHTTP(w, r.WithContext(v)); !v.agent && r.ProtoMajor == 2 {
 			_ = http.NewResponseController(w).Flush() // blocks for as long as the client does not read
 		}
 	})
 }
 
-func (c *connection) count(n int) {
-	t := c.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if c.known.Load() || t.open[c.Conn] != c {
-		return
-	}
-	if c.requests, t.requests = c.requests+n, t.requests+n; t.requests > maxStrangerRequests {
-		t.evict(func(a, b *connection) bool { return a.requests > b.requests })
-	}
+func (c *connection) countStranger(n int64) (inAll int64) {
+	c.strangers.Add(n)
+	return c.table.strangers.Add(n)
 }
 
-// vouchFor notes that a request's connection has shown a good token.
-func vouchFor(r *http.Request) {
-	c := r.Context().Value(connectionKey{}).(*connection)
-	if c.known.Load() {
+func (v *visit) end() {
+	if !v.agent {
+		v.conn.countStranger(-1)
 		return
 	}
-	t := c.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	c.known.Store(true)
-	t.requests, c.requests = t.requests-c.requests, 0
+	v.conn.lastAgent.Store(time.Now().Unix())
+	v.conn.agents.Add(-1)
 }
 
-// recognise authenticates a request, and vouches for its connection if it may.
+// recognise authenticates a request, which then counts as an agent's.
 func (s *Server) recognise(r *http.Request, token string) (*auth.Grant, error) {
 	grant, err := s.authenticate(r, token)
-	if err == nil {
-		vouchFor(r)
+	if v := r.Context().Value(visitKey{}).(*visit); err == nil && !v.agent {
+		v.agent = true
+		v.conn.agents.Add(1)
+		v.conn.countStranger(-1)
 	}
 	return grant, err
 }

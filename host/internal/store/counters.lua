@@ -10,13 +10,19 @@ local TAKEN, EXCEEDED, NO_ROOM = 0, 1, 2
 
 local function whole(n) return string.format('%.0f', n) end
 
+local time = redis.call('TIME')
+local reading = tonumber(ARGV[2]) or time[1] * 1e6 + time[2]
+
 -- While the server's clock is behind, this one runs on by the time that passes.
+-- The step that corrects it is not time that passed.
 local function read_clock()
-	local time = redis.call('TIME')
-	local reading = tonumber(ARGV[2]) or time[1] * 1e6 + time[2]
 	local kept = redis.call('HMGET', clock, 'last', 'now')
-	local passed = math.max(reading - (tonumber(kept[1]) or reading), 0)
-	local now = math.max((tonumber(kept[2]) or 0) + passed, reading)
+	local now = tonumber(kept[2]) or 0
+	if reading >= now then
+		now = reading
+	else
+		now = now + math.max(reading - tonumber(kept[1]), 0)
+	end
 	redis.call('HSET', clock, 'last', whole(reading), 'now', whole(now))
 	return now
 end
@@ -73,7 +79,7 @@ end
 local function take(c, now)
 	local expires = expiry(now, c.window)
 	redis.call('HINCRBY', c.key, whole(expires), c.amount)
-	redis.call('PEXPIRE', c.key, whole((expires - now) / 1000 + 1000))
+	redis.call('PEXPIRE', c.key, whole((expires - reading) / 1000 + 1000))
 	if c.minted then redis.call('ZADD', minted, whole(expires), c.key) end
 end
 
