@@ -113,8 +113,10 @@ func TestDisconnectsAndCrashesLeaveNothingBehind(t *testing.T) {
 			t.Error(err)
 		}
 	}()
-	// Also while the gateway still runs, since stopping would hide what it hoards.
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	// Also while the gateway still runs, since stopping would hide what it hoards. Its
+	// own loops may not have begun yet.
+	const loops = "github.com/toolgate-mcp/toolgate/host/internal/server.(*Server)."
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction(loops+"Run"), goleak.IgnoreAnyFunction(loops+"watch"))
 
 	client, outcomes := &http.Client{Transport: &http.Transport{}}, make([]string, 200)
 	var callers sync.WaitGroup
