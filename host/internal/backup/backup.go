@@ -55,6 +55,11 @@ func Create(ctx context.Context, dataDir, file string) (*Summary, error) {
 	if err := checkPlaces(dataDir, file); err != nil {
 		return nil, err
 	}
+	root, err := os.OpenRoot(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
 	out, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("%s exists, and a backup never overwrites; choose another name", file)
@@ -62,7 +67,7 @@ func Create(ctx context.Context, dataDir, file string) (*Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{dataDir: dataDir, scratch: filepath.Dir(file), Summary: Summary{Created: time.Now().UTC().Truncate(time.Second)}}
+	w := &writer{root: root, dataDir: dataDir, scratch: filepath.Dir(file), Summary: Summary{Created: time.Now().UTC().Truncate(time.Second)}}
 	if err := errors.Join(w.write(ctx, out), out.Sync(), out.Close(), disk.SyncFolder(w.scratch)); err != nil {
 		return nil, errors.Join(err, os.Remove(file))
 	}
@@ -86,6 +91,7 @@ func checkPlaces(dataDir, file string) error {
 type writer struct {
 	Summary
 	dataDir, scratch string
+	root             *os.Root // of dataDir
 	archive          *tar.Writer
 }
 
@@ -130,12 +136,16 @@ func (w *writer) add(ctx context.Context, name string, content io.Reader, size i
 
 // addFile is consistent for files that are replaced whole, and for the counters'
 // journal, whose reader ends at a record that is cut short.
-func (w *writer) addFile(ctx context.Context, name, from string) error {
-	file, err := os.Open(from)
+func (w *writer) addFile(ctx context.Context, name string) error {
+	file, err := openRegular(w.root, name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
+	return w.addWhole(ctx, name, file)
+}
+
+func (w *writer) addWhole(ctx context.Context, name string, file *os.File) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
@@ -144,7 +154,7 @@ func (w *writer) addFile(ctx context.Context, name, from string) error {
 }
 
 func (w *writer) addRest(ctx context.Context) error {
-	return fs.WalkDir(os.DirFS(w.dataDir), ".", func(name string, entry fs.DirEntry, err error) error {
+	return fs.WalkDir(w.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
@@ -153,7 +163,7 @@ func (w *writer) addRest(ctx context.Context) error {
 				return fs.SkipDir
 			}
 		case entry.Type().IsRegular():
-			return w.addFile(ctx, name, filepath.Join(w.dataDir, name))
+			return w.addFile(ctx, name)
 		case !entry.IsDir():
 			w.LeftOut = append(w.LeftOut, name)
 		}

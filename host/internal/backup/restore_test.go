@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -71,5 +72,23 @@ func TestARecordBeingWrittenIsLeftOut(t *testing.T) {
 	must(t, err)
 	if text, _ := os.ReadFile(filepath.Join(to, "audit/1.jsonl")); string(text) != "whole\n" {
 		t.Errorf("restored %.20q", text)
+	}
+}
+
+func TestTheLogAndDatabaseMustBeRegularFiles(t *testing.T) {
+	outside := filepath.Join(t.TempDir(), "outside")
+	must(t, os.WriteFile(outside, nil, 0o600))
+	link := func(name string) error { return os.Symlink(outside, name) }
+	fifo := func(name string) error { return syscall.Mkfifo(name, 0o600) }
+	for _, name := range []string{"audit/1.jsonl", databaseFile} {
+		for _, plant := range []func(string) error{link, fifo} {
+			from := t.TempDir()
+			must(t, os.Mkdir(filepath.Join(from, auditFolder), 0o700))
+			must(t, plant(filepath.Join(from, name)))
+			_, err := Create(t.Context(), from, filepath.Join(t.TempDir(), "archive"))
+			if err == nil || !strings.Contains(err.Error(), name+" is a link or a special file") {
+				t.Errorf("%s: got %v", name, err)
+			}
+		}
 	}
 }

@@ -25,8 +25,11 @@ const (
 // addDatabase copies one transaction's view, without holding up writers.
 func (w *writer) addDatabase(ctx context.Context) error {
 	source := filepath.Join(w.dataDir, databaseFile)
-	if _, err := os.Lstat(source); errors.Is(err, fs.ErrNotExist) {
+	// SQLite opens it by name, and closing a descriptor of ours would drop its locks.
+	if err := checkRegular(w.root, databaseFile); errors.Is(err, fs.ErrNotExist) {
 		return nil
+	} else if err != nil {
+		return err
 	}
 	private, err := os.MkdirTemp(w.scratch, ".toolgate-backup-")
 	if err != nil {
@@ -43,11 +46,16 @@ func (w *writer) addDatabase(ctx context.Context) error {
 	if _, err := db.ExecContext(ctx, "VACUUM INTO ?", snapshot); err != nil {
 		return fmt.Errorf("cannot copy %s: %w", source, err)
 	}
-	return w.addFile(ctx, databaseFile, snapshot)
+	file, err := os.Open(snapshot)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return w.addWhole(ctx, databaseFile, file)
 }
 
 func (w *writer) addAudit(ctx context.Context) error {
-	segments, err := holdSegments(filepath.Join(w.dataDir, auditFolder))
+	segments, err := holdSegments(w.root)
 	if err != nil {
 		return err
 	}
@@ -70,13 +78,14 @@ func (w *writer) addAudit(ctx context.Context) error {
 }
 
 // holdSegments opens the segments of one moment. Pruning cannot take an open file away.
-func holdSegments(folder string) ([]*os.File, error) {
+func holdSegments(root *os.Root) ([]*os.File, error) {
+	folder := filepath.Join(root.Name(), auditFolder)
 	for range maxAttempts {
 		names, err := segmentNames(folder)
 		if err != nil {
 			return nil, err
 		}
-		files, err := openAll(folder, names)
+		files, err := openAll(root, names)
 		if after, _ := segmentNames(folder); slices.Equal(names, after) {
 			return files, err
 		}
@@ -98,9 +107,9 @@ func segmentNames(folder string) (names []string, err error) {
 	return names, err
 }
 
-func openAll(folder string, names []string) (files []*os.File, err error) {
+func openAll(root *os.Root, names []string) (files []*os.File, err error) {
 	for _, name := range names {
-		file, err := os.Open(filepath.Join(folder, name))
+		file, err := openRegular(root, filepath.Join(auditFolder, name))
 		if err != nil {
 			closeAll(files)
 			return nil, err

@@ -225,3 +225,22 @@ func TestBadSettingsAreExplained(t *testing.T) {
 		}
 	}
 }
+
+func TestASetWithoutUsableKeysWithdrawsThem(t *testing.T) {
+	for _, set := range []string{`{"keys": []}`, `{"keys": [{"kty": "oct", "k": "AAAA"}]}`} {
+		w := online(t, rules)
+		token := w.token(nil)
+		w.admits(token)
+		w.served.Store(set)
+		w.skipped.Add(int64(keysFresh))
+		w.fails(token, true, "signature")
+	}
+}
+
+func TestAnAnswerThatIsNoSetIsAnOutage(t *testing.T) {
+	w := online(t, rules)
+	w.admits(w.token(nil))
+	w.served.Store(`{"error": "busy"}`)
+	w.skipped.Add(int64(keysFresh))
+	w.admits(w.token(nil))
+}

@@ -25,6 +25,8 @@ const (
 	minRSABits      = 2048
 )
 
+var errNoUsableKey = fmt.Errorf("the set has no public signing key: EC, Ed25519, or RSA of at least %d bits", minRSABits)
+
 // CheckKeyFile reports whether a jwks_file has a key that can be used.
 func CheckKeyFile(file string) error {
 	_, err := loadKeys(config.Trust{JWKSFile: file})
@@ -39,7 +41,7 @@ func loadKeys(trust config.Trust) ([]jose.JSONWebKey, error) {
 	var document struct {
 		Keys []jsontext.Value `json:"keys"`
 	}
-	if json.Unmarshal(text, &document) != nil {
+	if json.Unmarshal(text, &document) != nil || document.Keys == nil {
 		return nil, errors.New(`it is not a JSON Web Key Set, as in {"keys": [...]}`)
 	}
 	if len(document.Keys) > maxKeys {
@@ -53,7 +55,7 @@ func loadKeys(trust config.Trust) ([]jose.JSONWebKey, error) {
 		}
 	}
 	if len(keys) == 0 {
-		return nil, fmt.Errorf("the set has no public signing key: EC, Ed25519, or RSA of at least %d bits", minRSABits)
+		return nil, errNoUsableKey
 	}
 	return keys, nil
 }

@@ -130,6 +130,12 @@ func (k *keySource) fetch() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.tried = k.now()
+	if errors.Is(err, errNoUsableKey) { // not an outage: the provider has withdrawn its keys
+		if k.set == nil || len(k.set.keys) > 0 {
+			k.log.Error("an identity provider's tokens are all refused", "issuer", k.trust.Issuer, "error", err)
+		}
+		err = nil
+	}
 	if err == nil {
 		k.set = &keySet{keys, k.tried}
 	} else if !k.failed {

@@ -181,6 +181,9 @@ func (s *Server) consenting(req *request, token string) (grant *auth.Grant, prob
 
 // approve gives out no code unless the consent is on record.
 func (s *Server) approve(r *http.Request, req *request, grant *auth.Grant) (string, error) {
+	if !s.mayWrite(grant) {
+		return "", errTooFast
+	}
 	code, err := s.startFamily(r.Context(), req, grant)
 	if err != nil {
 		return "", err

@@ -47,10 +47,16 @@ func (s *Server) exchange(r *http.Request) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if f.Next == o.hash { // reuse ends the family whatever else is wrong
+	unspent := f.Next == o.hash
+	// A spent refresh token ends its family whatever else is wrong. A spent code alone
+	// must not, since it lies in browser histories and logs.
+	if unspent || o.kind == codeKind {
 		if err := o.check(f, s.issuer(r)); err != nil {
 			return nil, err
 		}
+	}
+	if unspent && o.kind == refreshKind && !s.mayWrite(grant) { // a code was counted at its consent
+		return nil, errTooFast
 	}
 	issued, err := s.rotate(r.Context(), o)
 	if errors.Is(err, errReused) {

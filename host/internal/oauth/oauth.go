@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
@@ -45,7 +46,8 @@ type Server struct {
 	Options
 	signer    signer
 	documents *documents
-	checked   *lru.Cache[string, checkedToken] // by the access token's hash
+	checked   *lru.Cache[string, checkedToken]  // by the access token's hash
+	writes    *lru.Cache[string, *rate.Limiter] // by the grant's ID
 }
 
 // New makes a Server. All that share a store accept each other's tokens.
@@ -56,6 +58,9 @@ func New(ctx context.Context, options Options) (*Server, error) {
 	}
 	s := &Server{Options: options, signer: key}
 	if s.documents, err = newDocuments(options.Config().OAuth.PrivateNetworks, options.Now); err != nil {
+		return nil, err
+	}
+	if s.writes, err = lru.New[string, *rate.Limiter](maxPacedGrants); err != nil {
 		return nil, err
 	}
 	s.checked, err = lru.New[string, checkedToken](maxCheckedTokens)
@@ -106,6 +111,9 @@ func (r refusal) Error() string { return r.Description }
 
 // explain is what a client may know of an error, and the status for it.
 func (s *Server) explain(err error) (refusal, int) {
+	if errors.Is(err, errTooFast) {
+		return errTooFast, http.StatusTooManyRequests
+	}
 	if r, ok := errors.AsType[refusal](err); ok {
 		return r, http.StatusBadRequest
 	}

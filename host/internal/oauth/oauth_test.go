@@ -178,3 +178,28 @@ func TestTheStoreIsBoundedAndYieldsNoTokens(t *testing.T) {
 		t.Errorf("a token made with the stored key gave %v", err)
 	}
 }
+
+func TestASpentCodeAloneEndsNothing(t *testing.T) {
+	r := newRig(t, "")
+	code := r.code(nil)
+	issued := r.redeem(code, nil).is(200)
+	for _, name := range []string{"code_verifier", "client_id"} {
+		r.redeem(code, url.Values{name: {""}}).is(400, name)
+	}
+	r.refresh(issued).is(200)
+}
+
+func TestConsentsAndRefreshesArePaced(t *testing.T) {
+	r := newRig(t, "")
+	first := r.signIn()
+	issued := first
+	for range writeBurst - 1 {
+		issued = r.refresh(issued).is(200)
+	}
+	r.refresh(issued).is(429, "too many")
+	r.submit(r.page(nil), nil).is(429, "too many")
+	r.now = r.now.Add(time.Second)
+	issued = r.refresh(issued).is(200)
+	r.refresh(issued).is(429)
+	r.refresh(first).is(400, "used before")
+}
