@@ -4,22 +4,14 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
-	"html/template"
+	"io"
 	"net/http"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
 
-var (
-	//go:embed page.html
-	pageSource string
-	//go:embed page.css
-	pageStyle string
-
-	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-		"style": func() template.CSS { return template.CSS(pageStyle) },
-	}).Parse(pageSource))
-)
+//go:embed page.css
+var pageStyle string
 
 // page is the consent page or, without a Request, an error page.
 type page struct {
@@ -57,5 +49,5 @@ func show(w http.ResponseWriter, status int, p page) {
 	header.Set("X-Frame-Options", "DENY")
 	header.Set("Referrer-Policy", "same-origin") // with no-referrer, the form's Origin would be null
 	w.WriteHeader(status)
-	_ = pageTemplate.Execute(w, p) // fails only if the client has left
+	_, _ = io.WriteString(w, string(p.markup())) // fails only if the client has left
 }
