@@ -14,7 +14,7 @@ var ErrTooLarge = errors.New("message too large")
 
 // Events reads messages from a stream of server-sent events.
 type Events struct {
-	LastID string        // where a broken stream can be resumed
+	LastID string        // of the last whole event: where a broken stream can be resumed
 	Retry  time.Duration // how long the server asks us to wait before that
 
 	lines   *bufio.Scanner
@@ -37,13 +37,14 @@ func NewEvents(r io.Reader, limit int) *Events {
 // the last blank line; if it was cut short it will not parse.
 func (e *Events) Next() ([]byte, error) {
 	var data []byte
-	message := true
+	message, id := true, e.LastID
 	for e.lines.Scan() {
 		line := e.lines.Bytes()
 		if !e.started {
 			line, e.started = bytes.TrimPrefix(line, []byte("\uFEFF")), true
 		}
 		if len(line) == 0 {
+			e.LastID = id // any earlier, and resuming would skip an event that was cut short
 			if message && len(bytes.TrimSpace(data)) > 0 {
 				return data, nil
 			}
@@ -61,7 +62,9 @@ func (e *Events) Next() ([]byte, error) {
 		case "event":
 			message = len(value) == 0 || string(value) == "message"
 		case "id":
-			e.LastID = string(value)
+			if bytes.IndexByte(value, 0) < 0 {
+				id = string(value)
+			}
 		case "retry":
 			if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
 				e.Retry = time.Duration(ms) * time.Millisecond
