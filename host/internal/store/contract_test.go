@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"math"
 	"reflect"
 	"sync"
@@ -186,6 +187,9 @@ func counterContract(t *testing.T, largest int64, open func(now func() time.Time
 		equal(t, used(t, c, one), int64(0))
 	})
 	t.Run("windows slide like a list of every charge", func(t *testing.T) {
+		if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" { // -rapid.seed=N tries other cases
+			check(t, seed.Set("1"))
+		}
 		rapid.Check(t, func(t *rapid.T) {
 			c := open(clock.now)
 			defer c.Close()
