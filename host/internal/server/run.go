@@ -1,0 +1,61 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/acts"
+)
+
+// Run serves until ctx ends, and then lets running calls finish, for as long as
+// bounds.drain_timeout and impatient allow.
+func (s *Server) Run(ctx, impatient context.Context) error {
+	watching, stopWatching := context.WithCancel(ctx)
+	go s.watch(watching)
+	err := s.tend(ctx)
+	stopWatching()
+	s.notify("STOPPING=1")
+	s.log.Info("stopping: running calls may finish", "within", s.Config().Bounds.DrainTimeout)
+	s.draining.Store(true)
+	s.endpoint.Drain()
+	drainErr := shutDown(impatient, s.http, s.Config().Bounds.DrainTimeout)
+	s.endpoint.Abort()
+	if drainErr != nil && shutDown(context.Background(), s.http, 2*time.Second) != nil { // time to tell the cancelled calls' clients
+		s.http.Close()
+	}
+	s.endpoint.Wait()
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	s.note("gateway.stop", s.version, "")
+	return errors.Join(err, s.close())
+}
+
+// tend does the gateway's chores until ctx ends or a listener fails.
+func (s *Server) tend(ctx context.Context) error {
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		s.announceReady()
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-s.failed:
+			return fmt.Errorf("the listener failed: %w", err)
+		case <-ticker.C:
+			s.pool.EndGrants(s.grantEnded)
+			// They are tried again, and /readyz reports the store or disk that is at fault.
+			if err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.gate.Approvals.Sweep(ctx), s.publishStatus()); err != nil {
+				s.log.Debug("a chore failed", "error", err)
+			}
+		}
+	}
+}
+
+func shutDown(ctx context.Context, server *http.Server, within time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	return server.Shutdown(ctx)
+}

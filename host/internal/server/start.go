@@ -1,0 +1,130 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/approval"
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/backup"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
+	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/identity"
+	"github.com/toolgate-mcp/toolgate/host/internal/practice"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+)
+
+// Start loads the configuration and serves it. If it fails, nothing is left open.
+func Start(ctx context.Context, configPath, version string, log *slog.Logger) (*Server, error) {
+	s := &Server{version: version, started: time.Now(), read: stamps{}, readAt: time.Now(), log: log, loader: &Loader{Path: configPath, Log: log, Serving: true}, failed: make(chan error, 1)}
+	s.onClose(s.loader.Close)
+	if err := s.start(ctx); err != nil {
+		_ = s.close() // the first error is the one to report
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context) error {
+	set, problems := s.loader.Load(ctx)
+	if set == nil {
+		return problems
+	}
+	s.warn(problems)
+	s.set.Store(set)
+	s.onClose(func() { s.set.Load().Release() })
+	cfg := set.Config
+	if err := backup.CheckRestored(cfg.DataDir); err != nil {
+		return err
+	}
+	if err := s.openState(ctx, cfg); err != nil {
+		return err
+	}
+	if err := s.loadStoredPolicies(ctx, set, nil); err != nil {
+		return err
+	}
+	key, err := s.store.Secret(ctx, "endpoint")
+	if err != nil {
+		return err
+	}
+	s.pool = NewPool(cfg, s.version, s.log)
+	s.onClose(s.pool.Close)
+	if err := s.tieHandlesToProcesses(ctx); err != nil {
+		return err
+	}
+	if err := s.startOAuth(ctx); err != nil {
+		return err
+	}
+	s.observe()
+	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Authenticate: s.recognise, Challenge: s.challenge, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
+	if err := s.listen(cfg); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, func() error { return errors.Join(os.Remove(cfg.URLFile()), os.Remove(statusPath(cfg))) })
+	if err := s.publishStatus(); err != nil {
+		return err
+	}
+	if err := s.listenAdmin(cfg); err != nil {
+		return err
+	}
+	s.note("gateway.start", s.version, "")
+	return disk.Replace(cfg.URLFile(), []byte(s.URL+"\n"), 0o600)
+}
+
+// NewPool is a pool of the configuration's upstreams, none of them started.
+func NewPool(cfg *config.Config, version string, log *slog.Logger) *upstream.Pool {
+	pool := upstream.NewPool(version, map[string]upstream.Builtin{"practice": practice.Serve}, log)
+	pool.Configure(cfg.Upstreams, cfg.Bounds)
+	return pool
+}
+
+func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) {
+	state, err := store.OpenState(cfg)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, state.Close)
+	s.store, s.node = state.Records, state.Node
+	s.gate = &gate.Gate{Log: s.log, Now: time.Now, Counters: state.Counters}
+	if s.store.Shared() {
+		s.gate.PolicyRoot = cfg.Dir
+	}
+	s.gate.Approvals = &approval.Desk{Store: s.store, Now: time.Now}
+	s.gate.Handles = &handle.Registry{Store: s.store, Now: time.Now}
+	s.audit, err = audit.Open(cfg.DataDir, audit.Options{MaxSize: cfg.Bounds.AuditSize, MaxAge: cfg.Bounds.AuditAge, Now: time.Now, Log: s.log})
+	if err != nil {
+		return err
+	}
+	s.closers, s.gate.Audit = append(s.closers, s.audit.Close), s.audit
+	if s.grants, err = auth.Open(context.WithoutCancel(ctx), s.store, cfg.Grants, s.log); err != nil {
+		return err
+	}
+	s.onClose(s.grants.Close)
+	s.identity = identity.New(cfg.Identity, time.Now, s.log)
+	s.onClose(s.identity.Close)
+	return nil
+}
+
+// tieHandlesToProcesses starts by forgetting the handles of an earlier run's processes.
+func (s *Server) tieHandlesToProcesses(ctx context.Context) error {
+	prefix := s.node + "."
+	ctx = context.WithoutCancel(ctx)
+	s.pool.Processes = upstream.Processes{
+		Prefix: prefix,
+		Keeps:  func(process string) bool { return s.gate.Handles.Keeps(ctx, process) },
+		Ended: func(process string) {
+			if err := s.gate.Handles.EndProcesses(ctx, process); err != nil {
+				s.log.Warn("the handles of an ended process keep their places until they expire", "error", err)
+			}
+		},
+	}
+	return s.gate.Handles.EndProcesses(ctx, prefix)
+}
