@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
 const maxNoteSize = 2000
@@ -48,9 +47,5 @@ func (a *api) decide(r *request, approve bool, action string) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	detail := diag.Clip(decided.Tool, 200) + " of grant " + decided.Grant + " on upstream " + decided.Upstream
-	if body.Note != "" {
-		detail += ": " + body.Note
-	}
-	return viewApproval(decided), a.record(r, action, decided.ID, detail)
+	return viewApproval(decided), a.record(r, action, decided.ID, decided.Summary(body.Note))
 }

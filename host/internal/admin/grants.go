@@ -1,12 +1,9 @@
 package admin
 
 import (
-	"cmp"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
@@ -19,20 +16,10 @@ import (
 )
 
 type grantView struct {
-	Name      string            `json:"name"`
-	Token     string            `json:"token,omitzero"`
-	ID        string            `json:"id,omitzero"`
-	Status    string            `json:"status"`
-	Upstream  string            `json:"upstream"`
-	Policy    string            `json:"policy,omitzero"`
-	Labels    map[string]string `json:"labels"`
-	Declared  bool              `json:"declared"`
-	TokenFile string            `json:"token_file,omitzero"`
-	Created   time.Time         `json:"created,omitzero"`
-	Expires   time.Time         `json:"expires,omitzero"`
-	Quotas    []gate.Quota      `json:"quotas"`
-	Handles   []*handle.Handle  `json:"handles"`
-	Fault     string            `json:"fault,omitzero"`
+	auth.View
+	Quotas  []gate.Quota     `json:"quotas"`
+	Handles []*handle.Handle `json:"handles"`
+	Fault   string           `json:"fault,omitzero"`
 }
 
 func (a *api) manager(r *request) auth.Manager {
@@ -40,10 +27,7 @@ func (a *api) manager(r *request) auth.Manager {
 }
 
 func (a *api) viewGrant(r *request, g *auth.Grant, handles []*handle.Handle) grantView {
-	view := grantView{
-		Name: g.Name, ID: g.ID, Status: g.Status(), Upstream: g.Upstream, Policy: g.Policy, Labels: g.Labels,
-		Declared: g.Declared, TokenFile: tokenFile(r.set.Config, g), Created: g.Created, Expires: g.Expires, Handles: handles,
-	}
+	view := grantView{View: a.manager(r).View(g, ""), Handles: handles}
 	if view.Status != "active" {
 		return view
 	}
@@ -55,13 +39,6 @@ func (a *api) viewGrant(r *request, g *auth.Grant, handles []*handle.Handle) gra
 		view.Fault = err.Error()
 	}
 	return view
-}
-
-func tokenFile(cfg *config.Config, g *auth.Grant) string {
-	if declared := cfg.Grants[g.Name]; g.Declared && declared != nil {
-		return declared.TokenFile
-	}
-	return ""
 }
 
 func (a *api) handlesByGrantID(r *request) (map[string][]*handle.Handle, error) {
@@ -171,11 +148,7 @@ func (a *api) revokeGrant(r *request) (any, error) {
 
 // changed records a change to a grant, and answers once it is in force.
 func (a *api) changed(r *request, action string, g *auth.Grant, token string) (any, error) {
-	detail := "upstream " + cmp.Or(g.Upstream, "-")
-	if g.Policy != "" {
-		detail += ", policy " + g.Policy
-	}
-	if err := a.record(r, action, g.Name, detail); err != nil {
+	if err := a.record(r, action, g.Name, g.Summary()); err != nil {
 		return nil, err
 	}
 	time.Sleep(auth.Propagation)
@@ -192,7 +165,11 @@ func (a *api) listClients(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	target, err := a.target(r.set.Config, g)
+	u, err := connect.URL(r.set.Config, a.Address)
+	if err != nil {
+		return nil, err
+	}
+	target, err := connect.NewTarget(r.set.Config, u, g.Name, g.Upstream, connect.Files{Token: a.manager(r).View(g, "").TokenFile})
 	if err != nil {
 		return nil, err
 	}
@@ -205,18 +182,4 @@ func (a *api) listClients(r *request) (any, error) {
 		recipes = append(recipes, recipe)
 	}
 	return recipes, nil
-}
-
-func (a *api) target(cfg *config.Config, g *auth.Grant) (connect.Target, error) {
-	u, err := connect.URL(cfg, a.Address)
-	if err != nil {
-		return connect.Target{}, err
-	}
-	program, err := os.Executable()
-	saved := tokenFile(cfg, g)
-	return connect.Target{
-		Grant: g.Name, Server: strings.ReplaceAll(cmp.Or(g.Upstream, "toolgate"), ".", "-"), URL: u.String(),
-		TokenFile: cmp.Or(saved, filepath.Join(cfg.DataDir, g.Name+".token")), TokenSaved: saved != "",
-		CAFile: connect.CAFile(cfg, u), Program: program,
-	}, err
 }

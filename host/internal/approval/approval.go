@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -189,3 +190,12 @@ func (d *Desk) Sweep(ctx context.Context) error {
 }
 
 func newID() string { return "a-" + strings.ToLower(rand.Text()[:16]) }
+
+// Summary is what the audit log says of a decision on r.
+func (r *Request) Summary(note string) string {
+	summary := diag.Clip(r.Tool, 200) + " of grant " + r.Grant + " on upstream " + r.Upstream
+	if note != "" {
+		summary += ": " + note
+	}
+	return summary
+}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf16"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -92,25 +90,6 @@ func argumentLines(arguments []byte) (lines []string, err error) {
 	return lines, nil
 }
 
-// printVisibleJSON is printJSON with escapes for what a terminal would hide or obey.
-func (a *app) printVisibleJSON(v any) error {
-	var plain, visible bytes.Buffer
-	if err := (&app{stdout: &plain}).printJSON(v); err != nil {
-		return err
-	}
-	for _, r := range plain.String() {
-		if r == '\n' || diag.Visible(string(r)) == string(r) {
-			visible.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&visible, `\u%04x`, unit)
-		}
-	}
-	_, err := visible.WriteTo(a.stdout)
-	return err
-}
-
 func (a *app) decideCommand(verb, short string, approve bool) *cobra.Command {
 	var note string
 	cmd := &cobra.Command{Use: verb + " ID", Short: short, Args: cobra.ExactArgs(1),
@@ -121,10 +100,7 @@ func (a *app) decideCommand(verb, short string, approve bool) *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			act := audit.Act{Action: "approval." + verb, Subject: r.ID, Detail: fmt.Sprintf("%s of grant %s on upstream %s", diag.Clip(r.Tool, 200), r.Grant, r.Upstream)}
-			if note != "" {
-				act.Detail += ": " + note
-			}
+			act := audit.Act{Action: "approval." + verb, Subject: r.ID, Detail: r.Summary(note)}
 			recorded := a.recordAct(cmd.Context(), cfg, s, act) // first, since a closed pipe ends the process
 			return errors.Join(recorded, a.printDecided(r, approve))
 		})}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,7 +39,7 @@ never contains it. Where it goes, and how to supply the token and trust the CA, 
 			if err != nil {
 				return err
 			}
-			target, err := flags.connectTarget(m.Config, grant)
+			target, err := flags.connectTarget(m.Config, m.View(grant, ""))
 			if err != nil {
 				return err
 			}
@@ -79,26 +78,12 @@ func grantToConnect(ctx context.Context, m auth.Manager, name string) (*auth.Gra
 	return nil, fmt.Errorf("there is no such grant; did you mean %q? 'toolgate grant list' shows them all", diag.Nearest(name, names))
 }
 
-func (f *connectionFlags) connectTarget(cfg *config.Config, grant *auth.Grant) (t connect.Target, err error) {
+func (f *connectionFlags) connectTarget(cfg *config.Config, grant auth.View) (connect.Target, error) {
 	u, err := f.clientURL(cfg)
 	if err != nil {
-		return t, err
+		return connect.Target{}, err
 	}
-	tokenFile := cmp.Or(f.tokenFile, describeGrant(cfg, grant, "").TokenFile)
-	t = connect.Target{
-		Grant: grant.Name, Server: strings.ReplaceAll(cmp.Or(grant.Upstream, "toolgate"), ".", "-"), URL: u.String(),
-		TokenFile: cmp.Or(tokenFile, filepath.Join(cfg.DataDir, grant.Name+".token")), TokenSaved: tokenFile != "",
-	}
-	if t.TokenFile, err = filepath.Abs(t.TokenFile); err != nil {
-		return t, err
-	}
-	if caFile := cmp.Or(f.caFile, connect.CAFile(cfg, u)); caFile != "" {
-		if t.CAFile, err = filepath.Abs(caFile); err != nil {
-			return t, err
-		}
-	}
-	t.Program, err = os.Executable()
-	return t, err
+	return connect.NewTarget(cfg, u, grant.Name, grant.Upstream, connect.Files{Token: cmp.Or(f.tokenFile, grant.TokenFile), CA: f.caFile})
 }
 
 func (f *connectionFlags) clientURL(cfg *config.Config) (*url.URL, error) {

@@ -46,7 +46,7 @@ func locateAdmin(cfg *config.Config) (string, error) {
 	if status, err := server.ReadStatus(cfg); err != nil {
 		return "", err
 	} else if !status.Running {
-		return "", errors.New("the gateway is not running; start it with 'toolgate serve'")
+		return "", errGatewayNotRunning
 	}
 	url, err := os.ReadFile(cfg.AdminURLFile())
 	if errors.Is(err, os.ErrNotExist) {
@@ -60,8 +60,8 @@ func (a *app) printLink(cfg *config.Config, link string, expires time.Time) erro
 		return a.printJSON(map[string]any{"url": link, "expires": expires.UTC().Truncate(time.Second)})
 	}
 	fmt.Fprintf(a.stderr, "Open this link within %.0f minutes. It works once.\n", admin.LinkLifetime.Minutes())
-	if cfg.TLS.Mode == config.TLSLocal {
-		fmt.Fprintf(a.stderr, "Your browser warns of the certificate until it trusts %s.\n", diag.Visible(diag.Short(cfg.CAFile())))
+	if caFile := localCAFile(cfg, link); caFile != "" {
+		fmt.Fprintf(a.stderr, "Your browser warns of the certificate until it trusts %s.\n", diag.Visible(diag.Short(caFile)))
 	}
 	_, err := fmt.Fprintln(a.stdout, link)
 	return err

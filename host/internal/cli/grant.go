@@ -20,32 +20,6 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
-// grantJSON is a grant as --json prints it.
-type grantJSON struct {
-	Name      string            `json:"name"`
-	Token     string            `json:"token,omitzero"` // only from create and rotate
-	ID        string            `json:"id,omitzero"`
-	Status    string            `json:"status"`
-	Upstream  string            `json:"upstream"`
-	Policy    string            `json:"policy,omitzero"`
-	Labels    map[string]string `json:"labels"`
-	Declared  bool              `json:"declared"`
-	TokenFile string            `json:"token_file,omitzero"`
-	Created   time.Time         `json:"created,omitzero"`
-	Expires   time.Time         `json:"expires,omitzero"`
-}
-
-func describeGrant(cfg *config.Config, g *auth.Grant, token string) grantJSON {
-	out := grantJSON{
-		Name: g.Name, Token: token, ID: g.ID, Status: g.Status(), Upstream: g.Upstream, Policy: g.Policy,
-		Labels: g.Labels, Declared: g.Declared, Created: g.Created, Expires: g.Expires,
-	}
-	if declared := cfg.Grants[g.Name]; g.Declared && declared != nil {
-		out.TokenFile = declared.TokenFile
-	}
-	return out
-}
-
 func (a *app) grantCommand() *cobra.Command {
 	return group("grant", "Create, list, rotate and revoke agents' credentials",
 		a.grantCreateCommand(),
@@ -72,10 +46,10 @@ func (a *app) listGrants(ctx context.Context, m auth.Manager, _ []string) error 
 	if err != nil {
 		return err
 	}
-	var described []grantJSON
+	var described []auth.View
 	rows := [][]string{{"NAME", "STATUS", "SOURCE", "UPSTREAM", "POLICY", "EXPIRES", "LABELS"}}
 	for _, g := range grants {
-		described = append(described, describeGrant(m.Config, g, ""))
+		described = append(described, m.View(g, ""))
 		rows = append(rows, grantRow(g))
 	}
 	if a.json {
@@ -104,19 +78,15 @@ func (a *app) rotateGrant(ctx context.Context, m auth.Manager, args []string) er
 	if err != nil {
 		return err
 	}
-	return errors.Join(a.printGrantToken("Rotated", describeGrant(m.Config, g, token)), a.recordGrantAct(ctx, m, "grant.rotate", g))
+	return errors.Join(a.printGrantToken("Rotated", m.View(g, token)), a.recordGrantAct(ctx, m, "grant.rotate", g))
 }
 
 func (a *app) recordGrantAct(ctx context.Context, m auth.Manager, action string, g *auth.Grant) error {
-	detail := "upstream " + cmp.Or(g.Upstream, "-")
-	if g.Policy != "" {
-		detail += ", policy " + g.Policy
-	}
-	return a.recordAct(ctx, m.Config, m.Store, audit.Act{Action: action, Subject: g.Name, Detail: detail})
+	return a.recordAct(ctx, m.Config, m.Store, audit.Act{Action: action, Subject: g.Name, Detail: g.Summary()})
 }
 
 // printGrantToken puts nothing but the token on stdout, so that it can be redirected.
-func (a *app) printGrantToken(verb string, g grantJSON) (err error) {
+func (a *app) printGrantToken(verb string, g auth.View) (err error) {
 	switch {
 	case a.json:
 		err = a.printJSON(g)
@@ -135,7 +105,7 @@ func (a *app) revokeGrant(ctx context.Context, m auth.Manager, args []string) er
 	case err != nil:
 		return err
 	case a.json:
-		err = a.printJSON(describeGrant(m.Config, g, ""))
+		err = a.printJSON(m.View(g, ""))
 	case g.Declared:
 		fmt.Fprintf(a.stderr, "Revoked grant %q. It stays revoked until 'toolgate grant rotate %s'.\n", g.Name, g.Name)
 	default:

@@ -66,7 +66,7 @@ func (a *app) createGrant(ctx context.Context, m auth.Manager, want auth.Grant) 
 	if g.Policy == "" && m.Config.Upstreams[g.Upstream].Policy == "" {
 		fmt.Fprintf(a.stderr, "Warning: neither the grant nor upstream %q has a policy, so every call will be denied.\n", g.Upstream)
 	}
-	return errors.Join(a.printGrantToken("Created", describeGrant(m.Config, g, token)), a.recordGrantAct(ctx, m, "grant.create", g))
+	return errors.Join(a.printGrantToken("Created", m.View(g, token)), a.recordGrantAct(ctx, m, "grant.create", g))
 }
 
 // checkGrantPolicy returns a preset's name or an absolute path, since the gateway runs elsewhere.

@@ -79,7 +79,7 @@ func TestGrantCommandsReachAGateway(t *testing.T) {
 		}
 		first, _ := runGrant(t, 0, "create bob --upstream sandbox")
 		works(first, true)
-		second := grantOutput[grantJSON](t, "rotate bob").Token
+		second := grantOutput[auth.View](t, "rotate bob").Token
 		works(first, false)
 		works(second, true)
 		runGrant(t, 0, "revoke bob")
@@ -95,8 +95,8 @@ func TestGrantCommandsReachAGateway(t *testing.T) {
 
 func TestGrantListShowsAllButTokens(t *testing.T) {
 	enterGrantFolder(t)
-	made := grantOutput[grantJSON](t, "create bob --upstream sandbox --policy good.json --label team=a,b=c --expires 30d")
-	list := grantOutput[[]grantJSON](t, "list")
+	made := grantOutput[auth.View](t, "create bob --upstream sandbox --policy good.json --label team=a,b=c --expires 30d")
+	list := grantOutput[[]auth.View](t, "list")
 	if len(list) != 2 || !list[0].Declared {
 		t.Fatalf("%+v", list)
 	}
@@ -139,7 +139,7 @@ func TestGrantRefusals(t *testing.T) {
 			t.Errorf("grant %s printed %q and %q, want %q", c.line, out, errs, c.says)
 		}
 	}
-	if list := grantOutput[[]grantJSON](t, "list"); len(list) != 2 {
+	if list := grantOutput[[]auth.View](t, "list"); len(list) != 2 {
 		t.Errorf("a refused command left a grant: %+v", list)
 	}
 }

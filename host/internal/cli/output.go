@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -18,6 +19,16 @@ func (a *app) printJSON(v any) error {
 		return err
 	}
 	_, err = fmt.Fprintf(a.stdout, "%s\n", data)
+	return err
+}
+
+// printVisibleJSON is printJSON with escapes for what a terminal would hide or obey.
+func (a *app) printVisibleJSON(v any) error {
+	var plain bytes.Buffer
+	if err := (&app{stdout: &plain}).printJSON(v); err != nil {
+		return err
+	}
+	_, err := a.stdout.Write(diag.VisibleJSON(plain.Bytes()))
 	return err
 }
 

@@ -13,17 +13,6 @@ import (
 
 const tokenVariable = "TOOLGATE_TOKEN"
 
-// Target is a grant and the way to its gateway. Paths are absolute.
-type Target struct {
-	Grant      string
-	Server     string // what the client calls the server
-	URL        string
-	TokenFile  string // where the token is, or where to save it
-	TokenSaved bool   // whether TokenFile is known to be the token's place
-	CAFile     string // empty unless the local CA vouches for the URL
-	Program    string // the toolgate binary
-}
-
 // Recipe is a client's configuration, and what a person must do besides.
 type Recipe struct {
 	Client string `json:"client"`

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
@@ -97,13 +98,32 @@ func Nearest(word string, known []string) string {
 func Visible(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) {
+		if shows(r) {
 			out.WriteRune(r)
 		} else {
 			fmt.Fprintf(&out, `\u{%04X}`, r)
 		}
 	}
 	return out.String()
+}
+
+// VisibleJSON is the same JSON, with escapes for what Visible would spell out.
+// It relies on JSON having nothing but ASCII outside its strings.
+func VisibleJSON(text []byte) (escaped []byte) {
+	for _, r := range string(text) {
+		if r < 0x7f || shows(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped
+}
+
+func shows(r rune) bool {
+	return unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
 
 // Clip cuts text to at most limit bytes and marks the cut.

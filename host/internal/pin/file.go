@@ -2,8 +2,6 @@ package pin
 
 import (
 	"fmt"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -63,25 +61,11 @@ func (p *Pins) Format() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if text = append(escapeInvisible(text), '\n'); len(text) > diag.MaxFileSize {
+	if text = append(diag.VisibleJSON(text), '\n'); len(text) > diag.MaxFileSize {
 		return nil, fmt.Errorf("the definitions take more than %d MiB", diag.MaxFileSize>>20)
 	}
 	if _, problems := Parse("", text); problems.Err() != nil {
 		return nil, fmt.Errorf("the definitions cannot be pinned: %s", problems[0].Message)
 	}
 	return text, nil
-}
-
-// escapeInvisible relies on JSON having nothing but ASCII outside its strings.
-func escapeInvisible(text []byte) (escaped []byte) {
-	for _, r := range string(text) {
-		if r < 0x7f || diag.Visible(string(r)) == string(r) {
-			escaped = utf8.AppendRune(escaped, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
-		}
-	}
-	return escaped
 }
