@@ -55,14 +55,14 @@ func New(cfg *config.Config, options Options) (http.Handler, error) {
 
 func (a *api) routes() http.Handler {
 	mux := http.NewServeMux()
-	route := func(method, path string, needs role, answer func(*request) (any, error)) {
-		mux.Handle(method+" /api/v1/"+path, a.admit(needs, a.answering(answer)))
+	route := func(method, path string, needs role, answer func(*request) (any, error), parameters ...string) {
+		mux.Handle(method+" /api/v1/"+path, a.admit(needs, a.answering(taking(parameters, answer))))
 	}
 	route("POST", "session", anyone, a.signIn)
 	route("GET", "session", readOnly, a.showSession)
 	route("DELETE", "session", readOnly, a.signOut)
-	route("GET", "overview", readOnly, a.overview)
-	route("GET", "decisions", readOnly, a.listDecisions)
+	route("GET", "overview", readOnly, a.overview, "range")
+	route("GET", "decisions", readOnly, a.listDecisions, "grant", "tool", "decision", "limit", "before", "after")
 	route("GET", "decisions/{id}", readOnly, a.showDecision)
 	route("GET", "approvals", readOnly, a.listApprovals)
 	route("POST", "approvals/{id}/approve", administrator, a.approve)
@@ -76,10 +76,14 @@ func (a *api) routes() http.Handler {
 	route("GET", "upstreams", readOnly, a.listUpstreams)
 	route("GET", "upstreams/{name}", readOnly, a.showUpstream)
 	route("POST", "playground", readOnly, a.play)
-	route("GET", "", readOnly, func(*request) (any, error) { return nil, failf(http.StatusNotFound, "there is no such route") })
+	mux.Handle("GET /api/v1/", a.admit(readOnly, a.answering(noSuchRoute)))
 	mux.Handle("GET /metrics", a.admit(readOnly, func(w http.ResponseWriter, r *http.Request, _ identity) { a.Metrics.ServeHTTP(w, r) }))
 	mux.Handle("GET /", console.Handler())
 	return mux
+}
+
+func noSuchRoute(*request) (any, error) {
+	return nil, failf(http.StatusNotFound, "there is no such route")
 }
 
 // record puts a change into the audit log, even if its author has hung up.

@@ -3,7 +3,6 @@ package admin
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 
@@ -12,8 +11,6 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
-
-const maxBodySize = 1 << 20
 
 // request is an admitted call of the API. It sees one version of the configuration.
 type request struct {
@@ -64,19 +61,4 @@ func (a *api) send(w http.ResponseWriter, status int, body any) {
 	if err := json.MarshalWrite(w, body, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); err != nil {
 		a.Log.Debug("an admin answer was cut short", "error", err)
 	}
-}
-
-// decode reads the body. An empty one leaves into as it is.
-func (r *request) decode(into any) error {
-	body, err := io.ReadAll(r.Body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return failf(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes", maxBodySize)
-	}
-	if err == nil && len(body) > 0 {
-		err = json.Unmarshal(body, into, json.RejectUnknownMembers(true))
-	}
-	if err != nil {
-		return failf(http.StatusBadRequest, "the body is not what this route takes: %v", err)
-	}
-	return nil
 }
