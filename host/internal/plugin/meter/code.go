@@ -53,10 +53,12 @@ func (w *rewriter) code(out []byte, section *reader) []byte {
 	w.bodies++
 
 	head := b.declareLocals()
-	b.out = make([]byte, 0, size+size/2)
+	b.out = w.scratch[:0]
 	for len(b.open) > 0 && r.err == nil {
+		b.copySimple()
 		b.instruction()
 	}
+	w.scratch = b.out
 	b.checkEffort(size)
 	if err := r.failure(); err != nil {
 		section.fail("%w", err)

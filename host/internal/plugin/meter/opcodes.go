@@ -140,8 +140,11 @@ func (w *rewriter) blockType(r *reader) arity {
 
 func memoryIndex(r *reader) { r.expect(0, "multiple memories") }
 
+// alignments is how many a load or store may choose from.
+const alignments = 8
+
 func memoryAccess(r *reader) {
-	r.index(8, "alignment")
+	r.index(alignments, "alignment")
 	r.u32()
 }
 

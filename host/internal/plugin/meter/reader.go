@@ -67,6 +67,10 @@ func (r *reader) expect(want byte, otherwise string) {
 }
 
 func (r *reader) u32() uint32 {
+	if r.more() && r.data[r.pos] < 0x80 {
+		r.pos++
+		return uint32(r.data[r.pos-1])
+	}
 	v, n := binary.Uvarint(r.data[r.pos:])
 	if r.err != nil || n <= 0 || n > 5 || v > math.MaxUint32 {
 		r.malformed("bad integer")

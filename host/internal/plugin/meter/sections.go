@@ -52,6 +52,7 @@ type rewriter struct {
 	locals        int
 	elements      int
 	totalEffort   int64
+	scratch       []byte // holds one function at a time
 }
 
 func (w *rewriter) refuelType() int  { return len(w.arities) }
@@ -115,7 +116,7 @@ type item func(out []byte, r *reader) []byte
 // vector rewrites a vector that gains added entries, of which first come first.
 func vector(r *reader, added int, first []byte, each item) []byte {
 	count := r.atMost(maxItems, "entries in one section")
-	out := append(appendUint(make([]byte, 0, len(r.data)-r.pos), count+added), first...)
+	out := append(appendUint(make([]byte, 0, (len(r.data)-r.pos)*3/2), count+added), first...)
 	for i := 0; i < count && r.err == nil; i++ {
 		out = each(out, r)
 	}
