@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -66,7 +67,7 @@ type Host struct {
 	cores       *seats
 
 	loading sync.Mutex     // one load at a time, so that nothing is compiled twice
-	live    sync.WaitGroup // pools that are not yet freed
+	live    sync.WaitGroup // pools that are not yet freed, and collections after compiling
 
 	mu     sync.Mutex
 	closed bool
@@ -223,6 +224,8 @@ func (h *Host) acquireCode(ctx context.Context, digest string, wasm []byte) (*co
 		return c, nil
 	}
 	c, err := h.compile(ctx, digest, wasm)
+	// Compiling leaves far more garbage than an idle gateway would collect by itself.
+	h.live.Go(debug.FreeOSMemory)
 	if err != nil {
 		return nil, err
 	}
