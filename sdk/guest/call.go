@@ -34,12 +34,21 @@ func readCall(input string) (Call, error) {
 	input = trimSpace(input)
 	// Not through Parse, which would cost a second pass over large arguments.
 	if input == "" || input[0] != '{' || scanItems(input, 0, 0, func(key, raw string) bool {
-		err = call.set(Value{name: unquote(key), raw: raw})
+		err = call.set(Value{name: fieldName(key), raw: raw})
 		return err == nil
 	}) != len(input) {
 		return Call{}, errors.Join(errors.New("the plugin's input is malformed"), err)
 	}
 	return call, nil
+}
+
+// fieldName is unquote, but spares the keys that every call has a search for escapes.
+func fieldName(key string) string {
+	switch name := key[1 : len(key)-1]; name {
+	case "tool", "arguments", "upstream", "grant", "name", "labels", "time", "handle":
+		return name
+	}
+	return unquote(key)
 }
 
 // set ignores fields that it does not know, so that newer gateways can add some.
@@ -75,7 +84,7 @@ func (g *Grant) read(grant Value) error {
 	name := Value{parent: grant.name, name: "name"}
 	g.Labels = Value{parent: grant.name, name: "labels"}
 	for key, raw := range grant.items {
-		switch unquote(key) {
+		switch fieldName(key) {
 		case "name":
 			name.raw = raw
 		case "labels":

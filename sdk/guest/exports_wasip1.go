@@ -29,8 +29,11 @@ func check(ptr unsafe.Pointer, size uint32) uint64 {
 	return abi.Output(abi.Check(abi.Input(ptr, size)))
 }
 
-// ballast makes the allocations of warmUp escape to the heap.
-var ballast []byte
+// These make the allocations of warmUp escape to the heap, which keeps objects with pointers apart.
+var (
+	ballast        []byte
+	pointerBallast []*byte
+)
 
 // warmUp does the runtime's first-time work. Every call starts from the memory that configure left,
 // so each would otherwise repeat it.
@@ -42,7 +45,7 @@ func warmUp() {
 
 	growStack(0)
 	for size := 8; size <= 512; size += 8 {
-		ballast = make([]byte, size)
+		ballast, pointerBallast = make([]byte, size), make([]*byte, size/8)
 	}
 	Rule(func(call Call) Verdict {
 		elements, _ := call.Arguments.Get("list").Elements()

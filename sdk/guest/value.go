@@ -20,7 +20,7 @@ type Value struct {
 	// The path, kept in pieces because only an error needs it joined.
 	parent   string
 	name     string
-	position int // in a list, counted from 1; otherwise 0
+	position int // in the list of that name, counted from 1; otherwise 0
 }
 
 // A Kind is the type of a [Value].
@@ -146,7 +146,7 @@ func (v Value) Elements() (iter.Seq[Value], error) {
 		return nil, err
 	}
 	return func(yield func(Value) bool) {
-		element := Value{parent: v.path()}
+		element := Value{parent: v.parent, name: v.name + v.index()}
 		v.items(func(_, raw string) bool {
 			element.raw = raw
 			element.position++
@@ -207,13 +207,20 @@ func (v Value) named(name string) Value {
 
 func (v Value) path() string {
 	switch {
+	case v.parent != "":
+		return v.parent + "." + clip(v.name) + v.index()
 	case v.position > 0:
-		return v.parent + "[" + strconv.Itoa(v.position-1) + "]"
-	case v.parent == "":
-		return clip(v.name)
+		return clip(v.name) + v.index()
 	default:
-		return v.parent + "." + clip(v.name)
+		return clip(v.name)
 	}
+}
+
+func (v Value) index() string {
+	if v.position == 0 {
+		return ""
+	}
+	return "[" + strconv.Itoa(v.position-1) + "]"
 }
 
 // clip keeps a name that the agent chose from filling a message.
