@@ -93,7 +93,7 @@ func TestABadFileLeavesTheOldStateAndShowsInStatus(t *testing.T) {
 func TestACreatedGrantsPolicyAndAChangedUpstreamReload(t *testing.T) {
 	t.Parallel()
 	g := prepare(t, setup{files: files{"own.json": denyExcept(`"run": {}`)}})
-	g.write(files{"gateway.toml": strings.Replace(g.read("gateway.toml"), "env = {", `env = { WORD = "old",`, 1)})
+	g.write(files{"gateway.toml": strings.Replace(g.read("gateway.toml"), "env.GORACE", "env.WORD = \"old\"\nenv.GORACE", 1)})
 	g.start()
 	carol := g.withToken(strings.TrimSpace(g.run("grant", "create", "carol", "--upstream", "sandbox", "--policy", "own.json").exits(0).stdout))
 	eventually(t, "the grant works", func() bool { return carol.call("run", `{"getenv":"WORD"}`).text == "old" })
