@@ -37,7 +37,7 @@ func newHTTPClient() *http.Client {
 	// Shorter than Node's and uvicorn's 5 s: a call that meets a connection as
 	// the server closes it cannot be told from one that ran, and is not retried.
 	transport.IdleConnTimeout = 4 * time.Second
-	return &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	return &http.Client{Transport: &direct{Transport: transport, idle: map[string][]*directConn{}}, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		// Servers add or drop a trailing slash this way. Elsewhere our headers must not go.
 		first := via[0]
 		if len(via) > 3 || next.Method != first.Method || next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host {

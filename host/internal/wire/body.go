@@ -6,7 +6,7 @@ import (
 )
 
 // ReadBody reads an HTTP body of at most limit bytes, whose declared length may
-// be -1. Memory follows the bytes that arrive, not the length that was promised.
+// be -1. A promised length alone gets no more than 64 KiB.
 func ReadBody(body io.Reader, declared, limit int64) ([]byte, error) {
 	if declared > limit {
 		return nil, ErrTooLarge
@@ -28,6 +28,8 @@ func ReadBody(body io.Reader, declared, limit int64) ([]byte, error) {
 			return data, nil
 		case err != nil:
 			return nil, err
+		case len(data) == cap(data) && declared >= 0: // the sender has shown that it means it
+			data = slices.Grow(data, int(most)-len(data))
 		case len(data) == cap(data):
 			data = slices.Grow(data, int(min(most-int64(len(data)), 7*int64(len(data)))))
 		}

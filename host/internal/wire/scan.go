@@ -44,12 +44,10 @@ func valueEnd(data []byte, start int) int {
 	return len(data)
 }
 
-// nestsDeeper takes unchecked data, so that deep input is refused before the
-// parser spends memory on it.
-func nestsDeeper(data []byte, maxDepth int) bool {
-	if len(data) <= maxDepth {
-		return false
-	}
+// survey takes unchecked data, so that deep input is refused before the parser
+// spends memory on it. It also reports whether there is space between the tokens.
+func survey(data []byte, maxDepth int) (tooDeep, spaced bool) {
+	data = bytes.TrimSpace(data)
 	depth := 0
 	for at := 0; at < len(data); at++ {
 		switch data[at] {
@@ -57,11 +55,13 @@ func nestsDeeper(data []byte, maxDepth int) bool {
 			at = stringEnd(data, at) - 1
 		case '{', '[':
 			if depth++; depth > maxDepth {
-				return true
+				return true, spaced
 			}
 		case '}', ']':
 			depth--
+		case ' ', '\t', '\r', '\n':
+			spaced = true
 		}
 	}
-	return false
+	return false, spaced
 }

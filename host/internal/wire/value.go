@@ -45,10 +45,14 @@ var ErrTooDeep = errors.New("JSON is nested too deeply")
 
 // Parse checks data and compacts it in place. The result aliases data.
 func Parse(data []byte, maxDepth int) (Value, error) {
-	if nestsDeeper(data, maxDepth) {
+	tooDeep, spaced := survey(data, maxDepth)
+	if tooDeep {
 		return nil, fmt.Errorf("%w: bounds.json_depth is %d", ErrTooDeep, maxDepth)
 	}
 	text := jsontext.Value(data)
+	if !spaced && text.IsValid() { // the usual case, which needs no copy
+		return bytes.TrimSpace(data), nil
+	}
 	err := text.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "jsontext: "))

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	connections = 32
+	callSize    = 300
+)
+
+// turn is what one subject did in one round.
+type turn struct{ cpu, rate, p50, p99 float64 } // times in µs
+
+// caller is one HTTP/1.1 connection, which sends a request and waits for its answer.
+type caller struct {
+	conn    *tls.Conn
+	replies *bufio.Reader
+	headers string
+}
+
+func (s *subject) dial(grant int) (*caller, error) {
+	conn, err := tls.Dial("tcp", s.address, s.trust)
+	if err != nil {
+		return nil, err
+	}
+	headers := fmt.Sprintf("Host: %s\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n"+
+		"Accept: application/json, text/event-stream\r\nMcp-Protocol-Version: 2025-11-25\r\n", s.address, token(grant))
+	return &caller{conn, bufio.NewReader(conn), headers}, conn.SetDeadline(time.Now().Add(time.Minute))
+}
+
+// send returns the response with its body unread.
+func (c *caller) send(method string, body []byte) (*http.Response, error) {
+	if _, err := c.conn.Write(fmt.Appendf(nil, "%s /mcp HTTP/1.1\r\n%sContent-Length: %d\r\n\r\n%s", method, c.headers, len(body), body)); err != nil {
+		return nil, err
+	}
+	response, err := http.ReadResponse(c.replies, nil)
+	if err == nil && response.StatusCode != http.StatusOK {
+		return nil, errors.Join(fmt.Errorf("answered %s", response.Status), response.Body.Close())
+	}
+	return response, err
+}
+
+func (c *caller) post(body []byte) (http.Header, []byte, error) {
+	response, err := c.send(http.MethodPost, body)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	return response.Header, reply, err
+}
+
+// shakeHands takes up the session, where the other side issues one.
+func (c *caller) shakeHands() error {
+	header, _, err := c.post([]byte(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}`))
+	if id := header.Get("Mcp-Session-Id"); id != "" {
+		c.headers += "Mcp-Session-Id: " + id + "\r\n"
+	}
+	return err
+}
+
+// call makes a tools/call of that size, and checks that the reply is the one to it.
+func (c *caller) call(connection, n, size int) (time.Duration, error) {
+	body := fmt.Appendf(make([]byte, 0, size), `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"sandbox_install",`+
+		`"arguments":{"session":"s-%d-%[1]d","packages":["numpy","pandas"],"note":"`, n, connection)
+	body = append(append(body, strings.Repeat("x", size-len(body)-len(`"}}}`))...), `"}}}`...)
+	began := time.Now()
+	_, reply, err := c.post(body)
+	took := time.Since(began)
+	want := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"result":{"content":[{"type":"text","text":"s-%d-%[1]d"}]}}`, n, connection)
+	if err == nil && !bytes.Equal(bytes.TrimSpace(reply), want) {
+		err = fmt.Errorf("got the reply %.300s, want %s", reply, want)
+	}
+	return took, err
+}
+
+func (s *subject) load(length time.Duration) (turn, error) {
+	callers := make([]*caller, connections)
+	for i := range callers {
+		c, err := s.dial(i * s.grants / connections)
+		if err != nil {
+			return turn{}, err
+		}
+		defer c.conn.Close()
+		if callers[i] = c; c.shakeHands() != nil {
+			return turn{}, errors.New("the handshake failed")
+		}
+	}
+	times, failures := make([][]time.Duration, connections), make([]error, connections)
+	var running sync.WaitGroup
+	cpu, began := cpuTime(s.pid), time.Now()
+	for i, c := range callers {
+		running.Go(func() {
+			for n := 1; time.Since(began) < length && failures[i] == nil; n++ {
+				var took time.Duration
+				took, failures[i] = c.call(i, n, callSize)
+				times[i] = append(times[i], took)
+			}
+		})
+	}
+	running.Wait()
+	cpu, elapsed := cpuTime(s.pid)-cpu, time.Since(began)
+	all := slices.Concat(times...)
+	slices.Sort(all)
+	calls, micros := float64(len(all)), func(d time.Duration) float64 { return d.Seconds() * 1e6 }
+	return turn{micros(cpu) / calls, calls / elapsed.Seconds(), micros(all[len(all)/2]), micros(all[len(all)*99/100])}, errors.Join(failures...)
+}
