@@ -18,7 +18,7 @@ func TestBadBodiesAreExplainedInJSONTerms(t *testing.T) {
 	for body, want := range map[string]string{
 		`[]`:                 "it must be an object",
 		`{"name":`:           "unexpected EOF",
-		`{"nmae":"a"}`:       `the member "nmae" is unknown`,
+		`{"nick":"a"}`:       `the member "nick" is unknown`,
 		`{"name":1}`:         `"name" must be a string`,
 		`{"labels":[]}`:      `"labels" must be an object of strings`,
 		`{"labels":{"a":1}}`: `"labels/a" must be a string`,
@@ -29,7 +29,7 @@ func TestBadBodiesAreExplainedInJSONTerms(t *testing.T) {
 			Labels  map[string]string `json:"labels"`
 			Expires time.Time         `json:"expires"`
 		}
-		r := request{Request: httptest.NewRequest("POST", "/", strings.NewReader(body))}
+		r := request{Request: httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))}
 		if err := r.decode(&into); !refusedWith(err, want) {
 			t.Errorf("%s: got %v, want %s", body, err, want)
 		}
@@ -39,7 +39,7 @@ func TestBadBodiesAreExplainedInJSONTerms(t *testing.T) {
 func TestOnlyNamedQueryParametersAreTaken(t *testing.T) {
 	ask := func(query string, parameters ...string) error {
 		answer := taking(parameters, func(*request) (any, error) { return "ok", nil })
-		_, err := answer(&request{Request: httptest.NewRequest("GET", "/?"+query, nil)})
+		_, err := answer(&request{Request: httptest.NewRequest(http.MethodGet, "/?"+query, nil)})
 		return err
 	}
 	must(t, ask("&grant=a&", "grant", "tool"))
