@@ -71,7 +71,11 @@ func (s *Set) LoadAll(ctx context.Context) diag.Problems {
 	var problems diag.Problems
 	seen := map[string]bool{"": true}
 	load := func(source, upstream string, key ...string) {
-		r, found := s.Load(ctx, source, cfg.Position(key...))
+		var named diag.Position
+		if !seen[source] { // finding a position takes as long as the file has keys
+			named = cfg.Position(key...)
+		}
+		r, found := s.Load(ctx, source, named)
 		if !seen[source] {
 			seen[source], problems = true, append(problems, found...)
 		}

@@ -101,7 +101,7 @@ func (c *conn) tryStart(revision string) (context.Context, error) {
 func (c *conn) openTransport(ended context.Context, fail context.CancelCauseFunc) (transport, error) {
 	switch s := c.server; {
 	case s.URL != "":
-		return newRemote(ended, c), nil
+		return newRemote(ended, c)
 	case s.Builtin != "":
 		return startBuiltin(ended, fail, c)
 	default:

@@ -23,11 +23,18 @@ import (
 type remote struct {
 	conn    *conn
 	ended   context.Context
+	target  *url.URL
 	session atomic.Pointer[string] // set if a legacy server issued one
 	version atomic.Pointer[string] // set once the handshake has settled it
 }
 
-func newRemote(ended context.Context, c *conn) *remote { return &remote{conn: c, ended: ended} }
+func newRemote(ended context.Context, c *conn) (*remote, error) {
+	target, err := url.Parse(c.server.URL)
+	if err != nil {
+		return nil, errors.New("its url is not valid")
+	}
+	return &remote{conn: c, ended: ended, target: target}, nil
+}
 
 func newHTTPClient() *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
@@ -48,13 +55,9 @@ func newHTTPClient() *http.Client {
 }
 
 // newRequest builds its headers from scratch: nothing of the client's goes upstream.
-func (r *remote) newRequest(ctx context.Context, method string, body io.Reader) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, method, r.conn.server.URL, body)
-	if err != nil {
-		return nil, notSent{errors.New("its url is not valid")}
-	}
-	req.Header["User-Agent"] = []string{"toolgate"}
-	req.Header["Accept"] = []string{"application/json, text/event-stream"}
+func (r *remote) newRequest(ctx context.Context, method string) *http.Request {
+	req := (&http.Request{Method: method, URL: r.target, Host: r.target.Host}).WithContext(ctx)
+	req.Header = http.Header{"User-Agent": {"toolgate"}, "Accept": {"application/json, text/event-stream"}}
 	for name, value := range r.conn.server.Headers {
 		req.Header.Set(name, value)
 	}
@@ -64,14 +67,13 @@ func (r *remote) newRequest(ctx context.Context, method string, body io.Reader) 
 	if version := r.version.Load(); version != nil {
 		req.Header[mcp.HeaderProtocolVersion] = []string{*version}
 	}
-	return req, nil
+	return req
 }
 
 func (r *remote) post(ctx context.Context, m *wire.Message, x *exchange) (*http.Response, error) {
-	req, err := r.newRequest(ctx, http.MethodPost, bytes.NewReader(m.Frame("", "")))
-	if err != nil {
-		return nil, err
-	}
+	req, body := r.newRequest(ctx, http.MethodPost), m.Frame("", "")
+	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	req.Header["Content-Type"] = []string{"application/json"}
 	if x != nil && x.version >= mcp.ProtocolVersion20260728 {
 		req.Header[mcp.HeaderProtocolVersion] = []string{x.version}
@@ -207,9 +209,7 @@ func (r *remote) close() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	if req, err := r.newRequest(ctx, http.MethodDelete, nil); err == nil {
-		if resp, err := r.do(req); err == nil { // or else the session expires by itself
-			resp.Body.Close()
-		}
+	if resp, err := r.do(r.newRequest(ctx, http.MethodDelete)); err == nil { // or else the session expires by itself
+		resp.Body.Close()
 	}
 }

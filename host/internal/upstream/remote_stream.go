@@ -77,10 +77,7 @@ func (r *remote) readEvents(body io.Reader, x *exchange, mark *bookmark) (wire.R
 
 // openStream returns no body if that fails, and then whether to try again.
 func (r *remote) openStream(ctx context.Context, mark bookmark) (body io.ReadCloser, again bool) {
-	req, err := r.newRequest(ctx, http.MethodGet, nil)
-	if err != nil {
-		return nil, false
-	}
+	req := r.newRequest(ctx, http.MethodGet)
 	req.Header.Set("Accept", "text/event-stream")
 	if mark.lastID != "" {
 		req.Header.Set(mcp.HeaderLastEventID, mark.lastID)
