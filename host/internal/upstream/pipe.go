@@ -118,25 +118,42 @@ func (p *pipe) read(out io.Reader) {
 	}
 }
 
-// readLine returns nothing for a line past the bound, whose call it fails.
+// readLine returns nothing for a line past the bound, whose call it fails. It
+// keeps chunks apart until the end, since growing one slice would leave several
+// times the line behind as garbage.
 func (p *pipe) readLine(lines *bufio.Reader) ([]byte, error) {
-	const overlap = 128 // longer than an id, which may straddle two chunks
-	var line []byte
-	for tooLong := false; ; {
+	var chunks [][]byte
+	for size := int64(0); ; {
 		chunk, err := lines.ReadSlice('\n')
-		line = append(line, chunk...)
-		if tooLong = tooLong || int64(len(line)) > p.conn.bounds.ResponseSize; tooLong {
-			p.failNamed(line, p.conn.errTooLarge())
-			line = bytes.Clone(line[max(0, len(line)-overlap):])
+		more := errors.Is(err, bufio.ErrBufferFull)
+		if size += int64(len(chunk)); size > p.conn.bounds.ResponseSize {
+			return nil, p.skipLine(lines, append(chunks, chunk), err)
 		}
-		if errors.Is(err, bufio.ErrBufferFull) {
-			continue
+		if !more {
+			return bytes.Join(append(chunks, chunk), nil), err
 		}
-		if tooLong {
-			return nil, err
-		}
-		return line, err
+		chunks = append(chunks, bytes.Clone(chunk))
 	}
+}
+
+// skipLine reads past the rest of a line, of which the last read ended with err.
+func (p *pipe) skipLine(lines *bufio.Reader, read [][]byte, err error) error {
+	const overlap = 128 // longer than an id, which may straddle two chunks
+	var window []byte
+	tooLarge := p.conn.errTooLarge()
+	search := func(chunk []byte) {
+		window = append(append(window[:0], window[max(0, len(window)-overlap):]...), chunk...)
+		p.failNamed(window, tooLarge)
+	}
+	for _, chunk := range read {
+		search(chunk)
+	}
+	for errors.Is(err, bufio.ErrBufferFull) {
+		var chunk []byte
+		chunk, err = lines.ReadSlice('\n')
+		search(chunk)
+	}
+	return err
 }
 
 // take handles one line. Servers also print banners, logs and sandbox output,
