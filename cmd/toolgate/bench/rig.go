@@ -17,6 +17,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // rig is the processes and files of one run.
@@ -104,11 +106,11 @@ func (r *rig) makeCertificate() error {
 
 // cpuTime is a process's user and system time. Children, such as a stdio upstream, do not count.
 func cpuTime(pid int) time.Duration {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	fields := strings.Fields(string(stat[strings.LastIndex(string(stat), ")")+1:]))
-	user, _ := strconv.Atoi(fields[11])
-	system, _ := strconv.Atoi(fields[12])
-	return time.Duration(user+system) * 10 * time.Millisecond
+	var used unix.Timespec
+	if err := unix.ClockGettime(int32(^pid<<3|2), &used); err != nil { // Linux's id for that process's clock
+		panic(err)
+	}
+	return time.Duration(used.Nano())
 }
 
 // memory is VmRSS or VmHWM, in MiB.

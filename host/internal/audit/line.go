@@ -86,13 +86,14 @@ func (s *sealer) follows(prev digest, f frame) bool {
 	return s.hash(prev, f.line[:len(f.line)-sealLength]) == f.hash()
 }
 
-// seal builds in buf the line that follows prev, with its newline.
-func (s *sealer) seal(buf []byte, prev digest, id id, now time.Time, kind string, fields []byte) ([]byte, digest) {
-	line := append(append(buf[:0], idOpen...), id[:]...)
-	line = now.AppendFormat(append(line, timeOpen...), timeLayout)
-	line = append(append(append(line, typeOpen...), kind...), '"')
-	line = append(line, fields...)
-	next := s.hash(prev, line)
-	line = append(append(line, hashOpen...), next[:]...)
-	return append(line, lineEnd+"\n"...), next
+// appendLine appends the line that follows prev, with its newline.
+func (s *sealer) appendLine(dst []byte, prev digest, when []byte, e *entry) ([]byte, digest) {
+	start := len(dst)
+	dst = append(append(dst, idOpen...), e.id[:]...)
+	dst = append(append(dst, timeOpen...), when...)
+	dst = append(append(append(dst, typeOpen...), e.kind...), '"')
+	dst = append(dst, e.fields...)
+	next := s.hash(prev, dst[start:])
+	dst = append(append(dst, hashOpen...), next[:]...)
+	return append(dst, lineEnd+"\n"...), next
 }

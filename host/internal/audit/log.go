@@ -3,7 +3,6 @@ package audit
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"sync"
@@ -23,9 +22,6 @@ type Options struct {
 
 var errClosed = errors.New("the audit log is closed")
 
-// buffer holds the fields of a usual record, which are built before taking the lock.
-type buffer [1024]byte
-
 // Log is the writing side of the log. It is safe for concurrent use.
 type Log struct {
 	dataDir string
@@ -35,13 +31,14 @@ type Log struct {
 	wake    chan struct{} // asks for upkeep ahead of time
 	stop    chan struct{}
 	upkeep  sync.WaitGroup
-	buffers sync.Pool // of *buffer
+	entries sync.Pool // of *entry
 
 	mu      sync.Mutex
 	sealer  *sealer
 	ids     idSource
 	head    digest
-	line    []byte
+	queue   []*entry
+	lines   []byte
 	file    *os.File
 	current extent
 	started time.Time // when the current segment was
@@ -61,37 +58,25 @@ type Log struct {
 // Decide records a decision and sets its ID and Time. When it returns nil, the
 // record survives the end of the process.
 func (l *Log) Decide(d *Decision) error {
-	buf := l.buffers.Get().(*buffer)
-	defer l.buffers.Put(buf)
-	fields := d.appendFields(buf[:0])
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	id, now, err := l.append(typeDecision, fields)
-	if err == nil && d.Decision == Allow {
-		l.running.add(id)
-	}
-	d.ID, d.Time = string(id[:]), now
+	e := l.newEntry(typeDecision)
+	defer l.entries.Put(e)
+	e.fields, e.starts = d.appendFields(e.room[:0]), d.Decision == Allow
+	err := l.append(e)
+	d.ID, d.Time = string(e.id[:]), e.time
 	return err
 }
 
 // Conclude records what became of an allowed call.
 func (l *Log) Conclude(o *Outcome) error {
-	buf := l.buffers.Get().(*buffer)
-	defer l.buffers.Put(buf)
-	fields := o.appendFields(buf[:0])
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, _, err := l.append(typeOutcome, fields)
-	l.running.remove(o.Decision)
-	return err
+	e := l.newEntry(typeOutcome)
+	defer l.entries.Put(e)
+	e.fields, e.ends = o.appendFields(e.room[:0]), o.Decision
+	return l.append(e)
 }
 
 // Note records an administrative act.
 func (l *Log) Note(a *Act) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, _, err := l.append(typeAct, a.appendFields(nil))
-	return err
+	return l.append(&entry{kind: typeAct, fields: a.appendFields(nil)})
 }
 
 // Err is the standing failure to write, if there is one. It clears by itself
@@ -120,54 +105,4 @@ func (l *Log) Close() error {
 	return errors.Join(l.syncErr, l.file.Close(), l.lock.Unlock(), l.turn.Unlock())
 }
 
-// append writes a record or counts it as refused. The caller holds mu.
-func (l *Log) append(kind string, fields []byte) (id, time.Time, error) {
-	now := l.now()
-	if l.closed {
-		return l.ids.next(now), now, errClosed
-	}
-	id, err := l.write(now, kind, fields)
-	if err != nil {
-		l.refused++
-	}
-	return id, now, err
-}
-
 func (l *Log) now() time.Time { return l.options.Now().UTC().Truncate(time.Microsecond) }
-
-// write adds one record, in a new segment if need be. The caller holds mu.
-func (l *Log) write(now time.Time, kind string, fields []byte) (id, error) {
-	err := l.syncErr
-	if err == nil && (l.spent || l.isFull(len(fields)) || l.latest.Sub(now) > clockSlack) {
-		err = l.rotate(now)
-	}
-	id := l.ids.next(now)
-	if err == nil {
-		err = l.put(l.file, &l.current, id, now, kind, fields)
-	}
-	if err != nil && l.writeErr == nil {
-		l.options.Log.Error("the audit log cannot be written; calls are denied until it can", "error", err)
-	}
-	l.writeErr = err
-	return id, err
-}
-
-// put extends the chain by one system call, or leaves it as it was.
-func (l *Log) put(file *os.File, at *extent, id id, now time.Time, kind string, fields []byte) error {
-	var next digest
-	l.line, next = l.sealer.seal(l.line, l.head, id, now, kind, fields)
-	if _, err := file.WriteAt(l.line, at.size); err != nil {
-		// Should this fail too, the rest has no newline: readers ignore it, and
-		// the next record overwrites it.
-		_ = file.Truncate(at.size)
-		return fmt.Errorf("writing the audit log: %w", err)
-	}
-	l.head = next
-	at.size += int64(len(l.line))
-	at.last = now
-	if now.After(l.latest) {
-		l.latest = now
-	}
-	l.pending.sync = true
-	return nil
-}

@@ -33,7 +33,7 @@ func Open(dataDir string, options Options) (*Log, error) {
 		turn: flock.New(filepath.Join(dataDir, "audit.turn"), flock.SetPermissions(0o600)),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), running: running{calls: map[id]struct{}{}},
 	}
-	l.buffers.New = func() any { return new(buffer) }
+	l.entries.New = func() any { return &entry{room: make([]byte, 1024)} }
 	err := l.acquire()
 	if err == nil {
 		err = l.load()

@@ -32,9 +32,7 @@ func (l *Log) segmentSize() int64 {
 	return min(l.options.MaxSize/segmentsPerBound, maxSegmentSize)
 }
 
-func (l *Log) isFull(fieldsSize int) bool {
-	return l.current.size+int64(frameSize+fieldsSize) > l.segmentSize()
-}
+func (l *Log) roomLeft() int64 { return l.segmentSize() - l.current.size }
 
 func (l *Log) isExpired(e extent, now time.Time) bool {
 	return l.options.MaxAge > 0 && now.Sub(e.last) > l.options.MaxAge
@@ -102,7 +100,7 @@ func (l *Log) createSegment(h header, now time.Time) (*os.File, extent, error) {
 	if err != nil {
 		return nil, next, fmt.Errorf("starting a segment of the audit log: %w", err)
 	}
-	if err := l.put(file, &next, l.ids.next(now), now, typeSegment, h.fields()); err != nil {
+	if err := l.put(file, &next, now, &entry{id: l.ids.next(now), kind: typeSegment, fields: h.fields()}); err != nil {
 		return nil, next, errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
 	return file, next, nil

@@ -56,7 +56,7 @@ func (l *Log) review() {
 		return
 	}
 	act := Act{Actor: self, Action: "audit.resume", Detail: fmt.Sprintf("%d records could not be written", l.refused)}
-	if _, err := l.write(now, typeAct, act.appendFields(nil)); err == nil {
+	if _, err := l.write(now, &entry{kind: typeAct, fields: act.appendFields(nil)}); err == nil {
 		l.options.Log.Info("the audit log can be written again", "records_refused", l.refused)
 		l.refused = 0
 	}

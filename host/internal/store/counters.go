@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -94,7 +95,7 @@ func (c *Counters) Reserve(ctx context.Context, charges []Charge) (Reservation, 
 	for i := range entries {
 		entries[i].expires = expiry(now, charges[i].Window)
 	}
-	if err := c.commit(now, entries); err != nil {
+	if err := c.charge(now, entries); err != nil {
 		return Reservation{}, nil, err
 	}
 	return Reservation{&entries}, nil, nil
@@ -110,16 +111,24 @@ func (c *Counters) Refund(ctx context.Context, r Reservation) error {
 	if r.taken == nil || len(*r.taken) == 0 {
 		return nil
 	}
-	var refunds []entry
-	for _, e := range *r.taken {
+	now, refunds := c.clock.read(), reversed(*r.taken)
+	if c.journal != nil { // first, so that nobody takes quota which a restart would find still in use
+		c.journal.queue(now, refunds)
+		if err := c.journal.flush(); err != nil {
+			return errJournal(err)
+		}
+	}
+	c.apply(now, refunds)
+	*r.taken = nil
+	return nil
+}
+
+func reversed(entries []entry) (refunds []entry) {
+	for _, e := range entries {
 		e.amount = -e.amount
 		refunds = append(refunds, e)
 	}
-	if err := c.commit(c.clock.read(), refunds); err != nil {
-		return err
-	}
-	*r.taken = nil
-	return nil
+	return refunds
 }
 
 // empty comes before a shared refund: one that seems to fail may have happened,
@@ -200,16 +209,27 @@ func (c *Counters) hasRoom(charges []Charge, entries []entry) bool {
 	return true
 }
 
-// commit changes nothing in memory that the journal has not taken.
-func (c *Counters) commit(now int64, entries []entry) error {
-	if c.journal != nil {
-		if err := c.journal.append(now, entries); err != nil {
-			return fmt.Errorf("cannot write the limit counters: %w", err)
-		}
-	}
+// charge counts the entries, and takes them back if the journal refuses them. It
+// lets go of mu in between, so that the calls that are ready to run share one write.
+func (c *Counters) charge(now int64, entries []entry) error {
 	c.apply(now, entries)
+	if c.journal == nil {
+		return nil
+	}
+	c.journal.queue(now, entries)
+	if c.journal.failed == nil {
+		c.mu.Unlock()
+		runtime.Gosched()
+		c.mu.Lock()
+	}
+	if err := c.journal.flush(); err != nil {
+		c.apply(c.clock.read(), reversed(entries))
+		return errJournal(err)
+	}
 	return nil
 }
+
+func errJournal(err error) error { return fmt.Errorf("cannot write the limit counters: %w", err) }
 
 func (c *Counters) apply(now int64, entries []entry) {
 	for _, e := range entries {

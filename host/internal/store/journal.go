@@ -35,18 +35,21 @@ type journal struct {
 	checkpoint int // bytes
 	tail       int // bytes after the checkpoint
 	unsynced   bool
-	failed     error // set while the file cannot be trusted to take more
-	buffer     []byte
+	failed     error  // set while the file cannot be trusted to take more
+	queued     []byte // records that are counted, and not yet written
 }
 
-func (j *journal) append(at int64, entries []entry) error {
-	if j.failed != nil {
-		return j.failed
+func (j *journal) queue(at int64, entries []entry) { j.queued = appendRecord(j.queued, at, entries) }
+
+// flush returns nil once all that was ever queued is in the file, as itself or
+// as part of a checkpoint.
+func (j *journal) flush() error {
+	if j.failed == nil && len(j.queued) > 0 {
+		_, j.failed = j.file.Write(j.queued)
+		j.tail += len(j.queued)
+		j.unsynced = true
 	}
-	j.buffer = appendRecord(j.buffer[:0], at, entries)
-	_, j.failed = j.file.Write(j.buffer)
-	j.tail += len(j.buffer)
-	j.unsynced = true
+	j.queued = j.queued[:0]
 	return j.failed
 }
 

@@ -2,6 +2,8 @@ package upstream
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,19 +11,18 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
 )
 
-// direct posts to plain HTTP servers on the caller's goroutine. http.Transport
-// hands each request to two others, which costs more than judging the call does.
-// TLS, proxies and other methods are left to it.
+// direct posts to plain HTTP servers on the caller's goroutine. http.Client hands
+// each request to two others and copies its headers, which costs more than judging
+// the call does.
 type direct struct {
-	*http.Transport
-
 	mu       sync.Mutex
-	idle     map[string][]*directConn // by host, the longest idle first
+	idle     map[string][]*directConn // by address, the longest idle first
 	sweeping bool
 }
 
@@ -33,16 +34,38 @@ type directConn struct {
 	idleSince time.Time
 }
 
-func (d *direct) RoundTrip(req *http.Request) (*http.Response, error) {
-	if proxy, err := d.Proxy(req); req.URL.Scheme != "http" || req.Method != http.MethodPost || req.URL.Port() == "" || proxy != nil || err != nil {
-		return d.Transport.RoundTrip(req)
+// directTarget is what all the posts to one server have in common.
+type directTarget struct {
+	address string
+	head    []byte // the request line and the headers that never change
+}
+
+// field is a header that differs between requests.
+type field struct{ name, value string }
+
+// newDirectTarget takes a request without a body. It returns nil where that needs
+// more than direct does: TLS, a proxy, or a password from the URL.
+func newDirectTarget(req *http.Request) *directTarget {
+	proxy, err := http.ProxyFromEnvironment(req)
+	var text bytes.Buffer
+	if req.URL.Scheme != "http" || req.URL.User != nil || proxy != nil || err != nil || req.Write(&text) != nil {
+		return nil
 	}
-	c, err := d.connect(req.Context(), req.URL.Host)
+	head := bytes.Replace(text.Bytes(), []byte("\r\nContent-Length: 0\r\n"), []byte("\r\n"), 1)
+	return &directTarget{net.JoinHostPort(req.URL.Hostname(), cmp.Or(req.URL.Port(), "80")), bytes.TrimSuffix(head, []byte("\r\n"))}
+}
+
+// post takes fields that have been checked, and follows no redirect.
+func (d *direct) post(ctx context.Context, to *directTarget, fields []field, message []byte) (*http.Response, error) {
+	c, err := d.connect(ctx, to.address)
 	if err != nil {
 		return nil, err
 	}
-	body := &directBody{pool: d, host: req.URL.Host, conn: c, unwatch: context.AfterFunc(req.Context(), func() { c.Close() })}
-	resp, err := c.exchange(req, d.MaxResponseHeaderBytes)
+	body := &directBody{pool: d, host: to.address, conn: c, unwatch: context.AfterFunc(ctx, func() { c.Close() })}
+	var resp *http.Response
+	if err = c.send(to.head, fields, message); err == nil {
+		resp, err = c.receive()
+	}
 	if err != nil {
 		body.Close()
 		return nil, err
@@ -54,13 +77,21 @@ func (d *direct) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func (c *directConn) exchange(req *http.Request, maxHeaderSize int64) (*http.Response, error) {
-	if err := errors.Join(req.Write(c.out), c.out.Flush()); err != nil {
-		return nil, err
+func (c *directConn) send(head []byte, fields []field, message []byte) error {
+	text := append(c.out.AvailableBuffer(), head...)
+	for _, f := range fields {
+		text = append(append(append(append(text, f.name...), ": "...), f.value...), "\r\n"...)
 	}
-	c.budget.N = maxHeaderSize
+	text = strconv.AppendInt(append(text, "Content-Length: "...), int64(len(message)), 10)
+	_, _ = c.out.Write(append(text, "\r\n\r\n"...)) // Flush repeats the first error
+	_, _ = c.out.Write(message)
+	return c.out.Flush()
+}
+
+func (c *directConn) receive() (*http.Response, error) {
+	c.budget.N = maxResponseHeaders
 	for {
-		resp, err := http.ReadResponse(c.in, req)
+		resp, err := http.ReadResponse(c.in, nil)
 		if err != nil || resp.StatusCode >= http.StatusOK { // not an interim response
 			c.budget.N = math.MaxInt64
 			return resp, err
@@ -75,7 +106,7 @@ func (d *direct) connect(ctx context.Context, host string) (*directConn, error) 
 		}
 		c.Close()
 	}
-	conn, err := d.DialContext(ctx, "tcp", host)
+	conn, err := (&net.Dialer{Timeout: 30 * time.Second}).DialContext(ctx, "tcp", host)
 	if err != nil {
 		return nil, err
 	}
@@ -113,14 +144,14 @@ func (d *direct) takeIdle(host string) *directConn {
 func (d *direct) putIdle(host string, c *directConn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.idle[host]) >= d.MaxIdleConnsPerHost {
+	if len(d.idle[host]) >= maxIdlePerHost {
 		c.Close()
 		return
 	}
 	c.idleSince, d.idle[host] = time.Now(), append(d.idle[host], c)
 	if !d.sweeping {
 		d.sweeping = true
-		time.AfterFunc(d.IdleConnTimeout/2, d.sweep)
+		time.AfterFunc(idleConnTimeout/2, d.sweep)
 	}
 }
 
@@ -128,9 +159,9 @@ func (d *direct) putIdle(host string, c *directConn) {
 func (d *direct) sweep() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.closeIdle(d.IdleConnTimeout / 2)
+	d.closeIdle(idleConnTimeout / 2)
 	if d.sweeping = len(d.idle) > 0; d.sweeping {
-		time.AfterFunc(d.IdleConnTimeout/2, d.sweep)
+		time.AfterFunc(idleConnTimeout/2, d.sweep)
 	}
 }
 
@@ -146,8 +177,7 @@ func (d *direct) closeIdle(age time.Duration) {
 	}
 }
 
-func (d *direct) CloseIdleConnections() {
-	d.Transport.CloseIdleConnections()
+func (d *direct) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.closeIdle(0)

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"testing"
 )
 
@@ -37,9 +36,10 @@ func TestAConnectionIsUsedAgainOnlyWhileItIsClean(t *testing.T) {
 				go answerEach(conn, fmt.Sprintf(c.response, n), c.hangUp, answered)
 			}
 		}()
-		client, got := newHTTPClient(), ""
+		client, got := &direct{idle: map[string][]*directConn{}}, ""
+		req, _ := http.NewRequest(http.MethodPost, "http://"+listener.Addr().String(), nil)
 		for range 2 {
-			resp, err := client.Post("http://"+listener.Addr().String(), "text/plain", strings.NewReader("x"))
+			resp, err := client.post(t.Context(), newDirectTarget(req), nil, []byte("x"))
 			if err != nil {
 				t.Fatal(name, err)
 			}
@@ -48,7 +48,7 @@ func TestAConnectionIsUsedAgainOnlyWhileItIsClean(t *testing.T) {
 			got += string(body)
 			<-answered
 		}
-		client.CloseIdleConnections()
+		client.close()
 		listener.Close()
 		if got != c.want {
 			t.Errorf("%s: answered by %s, want %s", name, got, c.want)

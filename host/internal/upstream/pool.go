@@ -28,6 +28,7 @@ type Pool struct {
 	builtins map[string]Builtin
 	identity wire.Value // our clientInfo
 	client   *http.Client
+	direct   direct
 	running  sync.WaitGroup // connections that have not finished stopping
 
 	mu          sync.Mutex // guards these, and every link
@@ -61,6 +62,7 @@ func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Poo
 		builtins:    builtins,
 		identity:    wire.Encode(map[string]string{"name": "toolgate", "version": version}),
 		client:      newHTTPClient(),
+		direct:      direct{idle: map[string][]*directConn{}},
 		links:       map[linkKey]*link{},
 		connections: map[string]int{},
 	}
@@ -122,6 +124,7 @@ func (p *Pool) Close() {
 	p.retireWhere(errStopping, func(linkKey) bool { return true })
 	p.running.Wait()
 	p.client.CloseIdleConnections()
+	p.direct.close()
 }
 
 var errStopping = errors.New("the gateway is stopping")

@@ -1,13 +1,9 @@
 package upstream
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -24,8 +20,9 @@ type remote struct {
 	conn    *conn
 	ended   context.Context
 	target  *url.URL
-	session atomic.Pointer[string] // set if a legacy server issued one
-	version atomic.Pointer[string] // set once the handshake has settled it
+	direct  atomic.Pointer[directTarget] // nil where posts need http.Client
+	session atomic.Pointer[string]       // set if a legacy server issued one
+	version atomic.Pointer[string]       // set once the handshake has settled it
 }
 
 func newRemote(ended context.Context, c *conn) (*remote, error) {
@@ -33,78 +30,9 @@ func newRemote(ended context.Context, c *conn) (*remote, error) {
 	if err != nil {
 		return nil, errors.New("its url is not valid")
 	}
-	return &remote{conn: c, ended: ended, target: target}, nil
-}
-
-func newHTTPClient() *http.Client {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 1024, 256
-	transport.DisableCompression = true
-	transport.MaxResponseHeaderBytes = 1 << 20
-	// Shorter than Node's and uvicorn's 5 s: a call that meets a connection as
-	// the server closes it cannot be told from one that ran, and is not retried.
-	transport.IdleConnTimeout = 4 * time.Second
-	return &http.Client{Transport: &direct{Transport: transport, idle: map[string][]*directConn{}}, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		// Servers add or drop a trailing slash this way. Elsewhere our headers must not go.
-		first := via[0]
-		if len(via) > 3 || next.Method != first.Method || next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
-}
-
-// newRequest builds its headers from scratch: nothing of the client's goes upstream.
-func (r *remote) newRequest(ctx context.Context, method string) *http.Request {
-	req := (&http.Request{Method: method, URL: r.target, Host: r.target.Host}).WithContext(ctx)
-	req.Header = http.Header{"User-Agent": {"toolgate"}, "Accept": {"application/json, text/event-stream"}}
-	for name, value := range r.conn.server.Headers {
-		req.Header.Set(name, value)
-	}
-	if session := r.session.Load(); session != nil {
-		req.Header[mcp.HeaderSessionID] = []string{*session}
-	}
-	if version := r.version.Load(); version != nil {
-		req.Header[mcp.HeaderProtocolVersion] = []string{*version}
-	}
-	return req
-}
-
-func (r *remote) post(ctx context.Context, m *wire.Message, x *exchange) (*http.Response, error) {
-	req, body := r.newRequest(ctx, http.MethodPost), m.Frame("", "")
-	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	req.Header["Content-Type"] = []string{"application/json"}
-	if x != nil && x.version >= mcp.ProtocolVersion20260728 {
-		req.Header[mcp.HeaderProtocolVersion] = []string{x.version}
-		req.Header[mcp.HeaderMethod] = []string{m.Method}
-		if wire.TakesInput(m.Method) {
-			name, _ := mcp.EncodeHeaderValue(wire.Subject(m.Method, m.Params).Text())
-			req.Header[mcp.HeaderName] = []string{name}
-		}
-		for name, value := range x.headers {
-			req.Header.Set(name, value)
-		}
-	}
-	return r.do(req)
-}
-
-func (r *remote) do(req *http.Request) (*http.Response, error) {
-	if req.Context().Err() != nil {
-		return nil, notSent{context.Cause(req.Context())}
-	}
-	resp, err := r.conn.link.pool.client.Do(req)
-	if err == nil {
-		return resp, nil
-	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // the URL may hold a secret
-	}
-	failed, _ := errors.AsType[*net.OpError](err)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || failed != nil && failed.Op == "dial" {
-		return nil, notSent{err}
-	}
-	return nil, causeOr(req.Context(), err)
+	r := &remote{conn: c, ended: ended, target: target}
+	r.direct.Store(newDirectTarget(r.newPost(ended, nil, nil)))
+	return r, nil
 }
 
 func causeOr(ctx context.Context, err error) error {
@@ -209,7 +137,7 @@ func (r *remote) close() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	if resp, err := r.do(r.newRequest(ctx, http.MethodDelete)); err == nil { // or else the session expires by itself
+	if resp, err := r.do(r.newRequest(ctx, http.MethodDelete, r.appendFields(nil))); err == nil { // or else the session expires by itself
 		resp.Body.Close()
 	}
 }

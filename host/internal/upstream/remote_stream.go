@@ -77,7 +77,7 @@ func (r *remote) readEvents(body io.Reader, x *exchange, mark *bookmark) (wire.R
 
 // openStream returns no body if that fails, and then whether to try again.
 func (r *remote) openStream(ctx context.Context, mark bookmark) (body io.ReadCloser, again bool) {
-	req := r.newRequest(ctx, http.MethodGet)
+	req := r.newRequest(ctx, http.MethodGet, r.appendFields(nil))
 	req.Header.Set("Accept", "text/event-stream")
 	if mark.lastID != "" {
 		req.Header.Set(mcp.HeaderLastEventID, mark.lastID)

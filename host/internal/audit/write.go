@@ -1,0 +1,126 @@
+package audit
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+)
+
+// maxBatch bounds the bytes of one write, unless a single record is longer.
+const maxBatch = 256 << 10
+
+// entry is a record on its way to the file.
+type entry struct {
+	kind   string
+	fields []byte
+	room   []byte // for the fields of a usual record
+	starts bool   // it allows a call
+	ends   string // the decision whose outcome it is
+
+	// Set under the log's lock.
+	done bool
+	id   id
+	time time.Time
+	err  error
+}
+
+func (l *Log) newEntry(kind string) *entry {
+	e := l.entries.Get().(*entry)
+	*e = entry{kind: kind, room: e.room}
+	return e
+}
+
+// append returns once the record is written or refused. It first lets the calls
+// that are ready to run queue their records, so that one system call takes them all.
+func (l *Log) append(e *entry) error {
+	l.mu.Lock()
+	l.queue = append(l.queue, e)
+	l.mu.Unlock()
+	runtime.Gosched()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !e.done {
+		l.drain()
+	}
+	return e.err
+}
+
+// drain settles every queued record. The caller holds mu.
+func (l *Log) drain() {
+	now := l.now()
+	for rest := l.queue; len(rest) > 0; {
+		batch, err := l.write(now, rest...)
+		for _, e := range batch {
+			if e.done, e.err = true, err; err != nil {
+				l.refused++
+			} else if e.starts {
+				l.running.add(e.id)
+			}
+			l.running.remove(e.ends)
+		}
+		rest = rest[len(batch):]
+	}
+	clear(l.queue)
+	l.queue = l.queue[:0]
+}
+
+// write adds the first record, in a new segment if need be, with as many of the
+// others as fit beside it. They fail or succeed together. The caller holds mu.
+func (l *Log) write(now time.Time, entries ...*entry) (batch []*entry, err error) {
+	if err = l.syncErr; l.closed {
+		err = errClosed
+	}
+	if err == nil && (l.spent || entries[0].size() > l.roomLeft() || l.latest.Sub(now) > clockSlack) {
+		err = l.rotate(now)
+	}
+	batch = fitting(entries, min(l.roomLeft(), maxBatch))
+	for _, e := range batch {
+		e.id, e.time = l.ids.next(now), now
+	}
+	if err == nil {
+		err = l.put(l.file, &l.current, now, batch...)
+	}
+	if l.closed {
+		return batch, err
+	}
+	if err != nil && l.writeErr == nil {
+		l.options.Log.Error("the audit log cannot be written; calls are denied until it can", "error", err)
+	}
+	l.writeErr = err
+	return batch, err
+}
+
+// size is at least the length of the entry's line.
+func (e *entry) size() int64 { return int64(frameSize + len(e.fields)) }
+
+func fitting(entries []*entry, room int64) []*entry {
+	for i, e := range entries {
+		if room -= e.size(); room < 0 {
+			return entries[:max(i, 1)]
+		}
+	}
+	return entries
+}
+
+// put extends the chain by one system call, or leaves it as it was.
+func (l *Log) put(file *os.File, at *extent, now time.Time, entries ...*entry) error {
+	head, when := l.head, now.AppendFormat(make([]byte, 0, len(timeLayout)), timeLayout)
+	l.lines = l.lines[:0]
+	for _, e := range entries {
+		l.lines, head = l.sealer.appendLine(l.lines, head, when, e)
+	}
+	if _, err := file.WriteAt(l.lines, at.size); err != nil {
+		// Should this fail too, the next record starts a new segment, which tries again.
+		l.spent = l.spent || file.Truncate(at.size) != nil
+		return fmt.Errorf("writing the audit log: %w", err)
+	}
+	l.head = head
+	at.size += int64(len(l.lines))
+	at.last = now
+	if now.After(l.latest) {
+		l.latest = now
+	}
+	l.pending.sync = true
+	return nil
+}
