@@ -31,12 +31,12 @@ type Handle struct {
 func readCall(input string) (Call, error) {
 	call := Call{Arguments: Value{name: "arguments"}}
 	var err error
-	input = trimSpace(input)
+	start := skipSpace(input, 0)
 	// Not through Parse, which would cost a second pass over large arguments.
-	if input == "" || input[0] != '{' || scanItems(input, 0, 0, func(key, raw string) bool {
+	if peek(input, start) != '{' || skipSpace(input, scanItems(input, start, 0, func(key, raw string) bool {
 		err = call.set(Value{name: fieldName(key), raw: raw})
 		return err == nil
-	}) != len(input) {
+	})) != len(input) {
 		return Call{}, errors.Join(errors.New("the plugin's input is malformed"), err)
 	}
 	return call, nil

@@ -23,7 +23,10 @@ func (c *Config) Serves(hostHeader string) bool {
 		}
 		host = name
 	}
-	host = canonicalHost(host)
+	return c.hasName(host) || c.hasName(canonicalHost(host))
+}
+
+func (c *Config) hasName(host string) bool {
 	return slices.Contains(c.Names, host) || slices.Contains(LoopbackNames(), host)
 }
 

@@ -225,6 +225,7 @@ func (r *request) read() (err error) {
 	} else if err != nil {
 		return reject(http.StatusRequestTimeout, wire.CodePastBound, "the body broke off, or took longer than bounds.read_timeout, %s", r.bounds().ReadTimeout)
 	}
+	r.http.Body.Close() // or net/http would look for more of it
 	if r.message, err = wire.ReadClient(body, r.bounds().JSONDepth); err != nil {
 		return rejection{http.StatusBadRequest, err}
 	}

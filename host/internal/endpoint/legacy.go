@@ -27,8 +27,8 @@ func (r *request) serveLegacy() (wire.Reply, error) {
 	if err := r.takeSlot(); err != nil {
 		return wire.Reply{}, err
 	}
-	ctx, done := s.track(m.ID) // in this era, a dropped connection does not cancel
-	defer done()
+	ctx, tracked := s.track(m.ID) // in this era, a dropped connection does not cancel
+	defer s.untrack(tracked)
 	if m.Method == wire.Initialize {
 		r.out.Header().Set(mcp.HeaderSessionID, id)
 	}

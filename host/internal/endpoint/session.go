@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"net/http"
@@ -26,7 +27,7 @@ type session struct {
 	mu        sync.Mutex
 	ended     bool
 	logLevel  string
-	calls     map[string][]*call // by the client's id, which it may use twice
+	calls     []*call // at most bounds.in_flight
 	questions map[string]chan wire.Reply
 	listener  *upstream.Listener
 	stream    *stream       // the open GET, if any
@@ -34,7 +35,10 @@ type session struct {
 }
 
 // call is a legacy request that can be cancelled.
-type call struct{ cancel context.CancelCauseFunc }
+type call struct {
+	id     wire.Value // the client's, which it may use twice
+	cancel context.CancelCauseFunc
+}
 
 // maxSealedCapabilities keeps a session id within what proxies take in a header.
 const maxSealedCapabilities = 512
@@ -66,7 +70,7 @@ func (r *request) joinSession(id string) (*session, error) {
 		if len(t.sessions) >= r.bounds().Sessions && !t.forgetOneSession() {
 			return nil, reject(http.StatusTooManyRequests, wire.CodePastBound, "this grant has reached bounds.sessions, %d sessions in use at once", r.bounds().Sessions)
 		}
-		s = &session{tenant: t, name: sealed.Get("n").Text(), capabilities: sealed.Get("c"), calls: map[string][]*call{}, questions: map[string]chan wire.Reply{}}
+		s = &session{tenant: t, name: sealed.Get("n").Text(), capabilities: sealed.Get("c"), questions: map[string]chan wire.Reply{}}
 		t.sessions[id] = s
 	}
 	s.mu.Lock()
@@ -182,29 +186,31 @@ func (s *session) listen(route *upstream.Route) (_ *upstream.Listener, err error
 	return s.listener, err
 }
 
-// track makes a request cancellable by its id, until done is called.
-func (s *session) track(id wire.Value) (ctx context.Context, done func()) {
+// track makes a request cancellable by its id, until untrack.
+func (s *session) track(id wire.Value) (context.Context, *call) {
 	ctx, cancel := context.WithCancelCause(s.tenant.ctx)
-	key, c := string(id), &call{cancel}
+	c := &call{id, cancel}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.calls[key] = append(s.calls[key], c)
-	return ctx, func() {
-		cancel(nil)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.calls[key] = slices.DeleteFunc(s.calls[key], func(other *call) bool { return other == c }); len(s.calls[key]) == 0 {
-			delete(s.calls, key)
-		}
-	}
+	s.calls = append(s.calls, c)
+	return ctx, c
+}
+
+func (s *session) untrack(c *call) {
+	c.cancel(nil)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := slices.Index(s.calls, c)
+	s.calls = slices.Delete(s.calls, at, at+1)
 }
 
 // cancel does nothing if the id names two calls: it might stop the wrong one.
 func (s *session) cancel(id wire.Value) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if calls := s.calls[string(id)]; len(calls) == 1 {
-		calls[0].cancel(errCancelled)
+	named := slices.DeleteFunc(slices.Clone(s.calls), func(c *call) bool { return !bytes.Equal(c.id, id) })
+	if len(named) == 1 {
+		named[0].cancel(errCancelled)
 	}
 }
 

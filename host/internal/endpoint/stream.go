@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	firstHeartbeat = 3 * time.Second // clients give up on a request without a first byte
-	heartbeatEvery = 15 * time.Second
-	maxBacklog     = 4 << 20 // of notifications for a slow reader; more are dropped
-	writeChunk     = 256 << 10
+	firstHeartbeat   = 3 * time.Second // clients give up on a request without a first byte
+	heartbeatEvery   = 15 * time.Second
+	maxBacklog       = 4 << 20 // of notifications for a slow reader; more are dropped
+	writeChunk       = 256 << 10
+	measuredByServer = 1 << 10 // net/http states the length of a body this short, at less cost
 )
 
 // stream is the response to one HTTP request. It is plain JSON unless something
@@ -137,7 +138,9 @@ func (s *stream) finish(status int, m *wire.Message) {
 func (s *stream) writeJSON(status int, body []byte) {
 	header := s.Header()
 	header["Content-Type"] = []string{"application/json"}
-	header["Content-Length"] = []string{strconv.Itoa(len(body))}
+	if len(body) > measuredByServer {
+		header["Content-Length"] = []string{strconv.Itoa(len(body))}
+	}
 	switch status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		header.Set("Retry-After", "1")

@@ -26,6 +26,7 @@ func (p *passage) record(refused *refusal) *refusal {
 	if p.Capture { // as the agent sent them, since a replay runs the plugins again
 		d.Arguments = p.Rules.Redact(p.Arguments)
 	}
+	d.ArgumentNames = make([]string, 0, 8)
 	for name := range p.Arguments.Members() {
 		if d.ArgumentNames = append(d.ArgumentNames, name); len(d.ArgumentNames) == maxArgumentNames {
 			break

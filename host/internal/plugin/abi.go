@@ -90,6 +90,9 @@ func parseVerdict(output []byte, inputSize int, ofResult bool) (Verdict, error) 
 	if bound := 2*inputSize + verdictAllowance; len(output) > bound {
 		return Verdict{}, fmt.Errorf("its verdict has %d bytes, past the bound of %d for this input", len(output), bound)
 	}
+	if string(output) == `{"decision":"allow"}` { // nearly every verdict
+		return Verdict{Decision: Allow}, nil
+	}
 	value, err := wire.Parse(bytes.Clone(output), wire.DefaultDepth)
 	var v Verdict
 	if err == nil {

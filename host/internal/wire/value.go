@@ -131,7 +131,7 @@ func (v Value) Text() string {
 // or v is not an object.
 func (v Value) Get(name string) Value {
 	for key, value := range v.rawMembers() {
-		if string(unquote(key)) == name {
+		if spells(key, name) {
 			return value
 		}
 	}
@@ -183,7 +183,7 @@ func (v Value) Elements() iter.Seq[Value] {
 func (v Value) With(name string, value Value) Value {
 	out := append(make(Value, 0, len(v)+len(name)+len(value)+6), '{')
 	for key, old := range v.rawMembers() {
-		if string(unquote(key)) == name {
+		if spells(key, name) {
 			old, value = value, nil
 		}
 		out = appendMember(out, key, old)
@@ -230,6 +230,11 @@ func (v Value) rawMembers() iter.Seq2[Value, Value] {
 			at = end + 1
 		}
 	}
+}
+
+// spells spares most keys the search for escapes, which only ever make one longer.
+func spells(key Value, name string) bool {
+	return len(key) >= len(name)+2 && (name == "" || key[1] == name[0] || key[1] == '\\') && string(unquote(key)) == name
 }
 
 func unquote(quoted Value) []byte {
