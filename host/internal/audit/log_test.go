@@ -243,11 +243,63 @@ func TestAnIdleLogIsPrunedByAge(t *testing.T) {
 	})
 }
 
+func TestAnAbsurdClockPrunesNothing(t *testing.T) {
+	for _, years := range []int{70, -30} {
+		synctest.Test(t, func(t *testing.T) {
+			dir := t.TempDir()
+			run := func(years int, length time.Duration) int {
+				l := open(t, dir, Options{MaxAge: time.Minute, Now: func() time.Time { return time.Now().AddDate(years, 0, 0) }})
+				fill(t, l, 1)
+				time.Sleep(length)
+				check(t, l.Close())
+				return len(all(t, dir, Filter{}))
+			}
+			run(0, 5*time.Second)
+			run(years, 5*time.Second)
+			if young, old := run(0, 5*time.Second), run(0, 2*time.Minute); young != 3 || old != 0 {
+				t.Errorf("a clock %d years off: %d of 3 decisions are kept, and %d past their age", years, young, old)
+			}
+		})
+	}
+}
+
+func TestRecordsThatShareAWriteEachGetTheirOwnAnswer(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, Options{MaxSize: 1 << 20})
+	var callers sync.WaitGroup
+	decisions := make([]*Decision, 500) // several segments' worth
+	l.mu.Lock()
+	for n := range decisions {
+		decisions[n] = call(n)
+		callers.Go(func() {
+			if err := l.Decide(decisions[n]); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	l.mu.Unlock()
+	callers.Wait()
+	r := read(t, dir)
+	for _, d := range decisions {
+		if found, _, err := r.Find(d.ID); err != nil || !reflect.DeepEqual(found, d) {
+			t.Fatalf("decision %s came back as %+v, %v", d.ID, found, err)
+		}
+	}
+	for _, s := range r.segments {
+		if s.size > l.segmentSize() {
+			t.Errorf("a segment has %d bytes, past %d", s.size, l.segmentSize())
+		}
+	}
+	if got, want := verify(t, dir).Records, len(decisions)+len(r.segments); int(got) != want || len(r.segments) < 2 {
+		t.Errorf("%d records in %d segments, want %d in several", got, len(r.segments), want)
+	}
+}
+
 func TestRemovingTheOpenSegmentLosesNoLaterRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		l := open(t, dir, Options{})
-		check(t, os.Remove(segmentPath(dir, 1)))
+		check(t, os.RemoveAll(logDir(dir)))
 		time.Sleep(time.Second)
 		r := fill(t, l, 1)[0]
 		_, _, err := read(t, dir).Find(r.ID)

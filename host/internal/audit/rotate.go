@@ -14,6 +14,8 @@ const (
 	// clockSlack is how far time may run backwards within a segment. A clock that
 	// is set back further starts a new one, so that readers can bisect by time.
 	clockSlack = 10 * time.Second
+	// absurdAge is so far past the age bound that a wrong clock is the likelier cause.
+	absurdAge = 5 * 365 * 24 * time.Hour
 	// frameSize is at least what a line holds besides its fields.
 	frameSize = typeStart + len(typeDecision+`"`) + sealLength + 1
 )
@@ -35,7 +37,12 @@ func (l *Log) segmentSize() int64 {
 func (l *Log) roomLeft() int64 { return l.segmentSize() - l.current.size }
 
 func (l *Log) isExpired(e extent, now time.Time) bool {
-	return l.options.MaxAge > 0 && now.Sub(e.last) > l.options.MaxAge
+	return l.options.MaxAge > 0 && now.Sub(e.last) > l.options.MaxAge && !l.isMisdated(e, now)
+}
+
+// isMisdated reports whether the clock is absurd, or was when the segment was written.
+func (l *Log) isMisdated(e extent, now time.Time) bool {
+	return now.Sub(e.last).Abs()-l.options.MaxAge > absurdAge
 }
 
 // isOverdue reports whether time, or a bound that was lowered, calls for a new segment.
@@ -45,19 +52,21 @@ func (l *Log) isOverdue(now time.Time) bool {
 }
 
 // excess is how many of the oldest segments must go, to leave room for a full
-// one besides and to keep nothing past its age.
-func (l *Log) excess(segments []extent, now time.Time) int {
+// one besides and to keep nothing past its age. A misdated one goes with its successor.
+func (l *Log) excess(segments []extent, now time.Time) (count int) {
 	total := l.segmentSize()
 	for _, e := range segments {
 		total += e.size
 	}
 	for i, e := range segments {
-		if (l.options.MaxSize <= 0 || total <= l.options.MaxSize) && !l.isExpired(e, now) {
-			return i
+		if l.options.MaxSize > 0 && total > l.options.MaxSize || l.isExpired(e, now) {
+			count = i + 1
+		} else if !l.isMisdated(e, now) {
+			break
 		}
 		total -= e.size
 	}
-	return len(segments)
+	return count
 }
 
 // rotate starts the next segment, whose header names the oldest one to keep.
@@ -96,6 +105,7 @@ func (l *Log) rotate(now time.Time) error {
 
 func (l *Log) createSegment(h header, now time.Time) (*os.File, extent, error) {
 	next := extent{number: h.Number}
+	_ = os.Mkdir(logDir(l.dataDir), 0o700) // in case it was moved away
 	file, err := os.OpenFile(segmentPath(l.dataDir, h.Number), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, next, fmt.Errorf("starting a segment of the audit log: %w", err)

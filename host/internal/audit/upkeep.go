@@ -49,7 +49,8 @@ func (l *Log) review() {
 	}
 	if l.spent || l.isOverdue(now) {
 		if err := l.rotate(now); err != nil {
-			l.writeErr, l.spent = err, true
+			l.spent = true
+			l.noteWrite(err)
 		}
 	}
 	if l.writeErr == nil && l.refused == 0 {

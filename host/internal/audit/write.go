@@ -81,14 +81,17 @@ func (l *Log) write(now time.Time, entries ...*entry) (batch []*entry, err error
 	if err == nil {
 		err = l.put(l.file, &l.current, now, batch...)
 	}
-	if l.closed {
-		return batch, err
+	if !l.closed {
+		l.noteWrite(err)
 	}
+	return batch, err
+}
+
+func (l *Log) noteWrite(err error) {
 	if err != nil && l.writeErr == nil {
 		l.options.Log.Error("the audit log cannot be written; calls are denied until it can", "error", err)
 	}
 	l.writeErr = err
-	return batch, err
 }
 
 // size is at least the length of the entry's line.
