@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 )
 
@@ -49,9 +48,17 @@ func TestResultsAreReplacedOrWithheld(t *testing.T) {
 	g.forwarded(2)
 }
 
-func TestRedactedValuesCannotInflateAReason(t *testing.T) {
+func TestRedactedValuesCannotBlankABuiltInReason(t *testing.T) {
 	t.Parallel()
 	g := serve(t, setup{policy: `{"version": "1", "default": "deny", "redact": ["args.secrets"]}`})
-	g.as("alice").call("run", `{"secrets":["allowed"`+strings.Repeat(`,"[red","ted]"`, 100)+`]}`).denied("tool_denied")
-	contains(t, g.run("audit", "export").exits(0).stdout, "run is not [redacted] by the policy")
+	g.as("alice").call("run", `{"secrets":["allowed"]}`).denied("tool_denied")
+	contains(t, g.run("audit", "export").exits(0).stdout, "run is not allowed by the policy")
+}
+
+func TestARedactedValueThatAPluginQuotesIsNotLogged(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{policy: `{"version": "1", "default": "deny", "redact": ["args.packages", "args.more"], "tools": {"run": {
+		"plugins": [{"use": "package-allowlist", "config": {"arguments": {"packages": "pip"}, "allow": {}}}]}}}`})
+	g.as("alice").call("run", `{"packages":["hunter2"],"more":["[red","ted]"]}`).denied("plugin_denied", "hunter2")
+	contains(t, g.run("audit", "export").exits(0).stdout, `package \"[redacted]\" is not`)
 }

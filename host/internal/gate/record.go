@@ -2,8 +2,6 @@ package gate
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
@@ -70,10 +68,14 @@ func (p *passage) position(rule string) string {
 }
 
 func (p *passage) forOperator(r *refusal) string {
-	if r.cause == nil {
-		return p.scrub(r.Reason)
+	reason := r.Reason
+	if r.Code == policy.PluginDenied || r.Code == policy.ResultWithheld {
+		reason = p.scrub(reason)
 	}
-	return p.scrub(r.Reason) + " Cause: " + r.cause.Error()
+	if r.cause == nil {
+		return reason
+	}
+	return reason + " Cause: " + r.cause.Error()
 }
 
 // conclude writes what came of a forwarded call. The tool has run by now, so a
@@ -102,56 +104,4 @@ func (p *passage) conclude(reply wire.Reply, err error, withheld *refusal, laten
 	if err := p.Audit.Conclude(&o); err != nil {
 		p.Log.Error("an outcome was not recorded", "decision", p.id, "error", err)
 	}
-}
-
-// scrub keeps redacted arguments out of the logs when a plugin quotes them.
-func (p *passage) scrub(text string) string {
-	var secrets []string
-	for _, arguments := range []wire.Value{p.Arguments, p.judged.Arguments} {
-		eachRedacted(arguments, p.Rules.Redact(arguments), func(secret string) {
-			if len(secret) >= shortestSecret && strings.Contains(text, secret) {
-				secrets = append(secrets, secret)
-			}
-		})
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	var pairs []string
-	for _, secret := range slices.Compact(secrets) {
-		pairs = append(pairs, secret, "[redacted]")
-	}
-	return strings.NewReplacer(pairs...).Replace(text) // one pass, so the text cannot be made to grow on itself
-}
-
-// shortestSecret keeps a value such as "a" from garbling every reason.
-const shortestSecret = 4
-
-// eachRedacted visits the strings and numbers of whole that shown leaves out.
-// shown is absent below a value that was replaced.
-func eachRedacted(whole, shown wire.Value, visit func(string)) {
-	switch kind := whole.Kind(); {
-	case string(whole) == string(shown):
-	case kind == wire.String:
-		visit(whole.Text())
-	case kind == wire.Number:
-		visit(string(whole))
-	default:
-		kept := children(shown)
-		for i, child := range children(whole) {
-			var counterpart wire.Value
-			if i < len(kept) {
-				counterpart = kept[i]
-			}
-			eachRedacted(child, counterpart, visit)
-		}
-	}
-}
-
-func children(v wire.Value) (values []wire.Value) {
-	for _, member := range v.Members() {
-		values = append(values, member)
-	}
-	for element := range v.Elements() {
-		values = append(values, element)
-	}
-	return values
 }
