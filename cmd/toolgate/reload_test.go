@@ -1,9 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 )
 
@@ -100,4 +104,51 @@ func TestACreatedGrantsPolicyAndAChangedUpstreamReload(t *testing.T) {
 	g.write(files{"own.json": denyExcept(`"other": {}`), "gateway.toml": strings.Replace(g.read("gateway.toml"), `"old"`, `"new"`, 1)})
 	eventually(t, "both changes apply", func() bool { return carol.call("other", `{"getenv":"WORD"}`).text == "new" })
 	carol.call("run", `{}`).denied("tool_denied")
+}
+
+// Under either file alice's calls are denied, but her new grant with the old upstream would pass.
+func TestNoCallIsJudgedByHalfOfEachConfiguration(t *testing.T) {
+	t.Parallel()
+	texts, others := files{"strict.json": denyExcept("")}, ""
+	for n := range 1000 { // they make the swap take a while
+		name := fmt.Sprint("g", n)
+		others += fmt.Sprintf("[grants.%s]\nupstream = \"sandbox\"\nlabels = {file = \"first\"}\n", name)
+		texts["data/"+name+".token"] = fmt.Sprintf("%032d", n)
+	}
+	g := prepare(t, setup{tables: others + "[bounds]\nrequests_per_second = 0", files: texts})
+	plain := g.read("gateway.toml")
+	versions := [2]string{
+		strings.Replace(plain, "[grants.alice]\n", "[grants.alice]\npolicy = \"strict.json\"\n", 1),
+		strings.NewReplacer("policy.json", "strict.json", "first", "second").Replace(plain),
+	}
+	g.write(files{"gateway.toml": versions[0]})
+	g.start()
+	alice := g.as("alice")
+	var callers sync.WaitGroup
+	var done atomic.Bool
+	for range 8 {
+		callers.Go(func() {
+			for !done.Load() {
+				alice.call("run", `{}`)
+			}
+		})
+	}
+	for n := 1; n <= 10; n++ {
+		g.write(files{"draft": versions[n%2]})
+		must(t, os.Rename(g.path("draft"), g.path("gateway.toml")))
+		g.signal(syscall.SIGHUP)
+		eventually(t, "a reload", func() bool { return strings.Count(g.log(), "msg=reloaded") >= n })
+	}
+	done.Store(true)
+	callers.Wait()
+	g.forwarded(0)
+}
+
+func TestANewDataFolderWaitsForARestartWithItsTokens(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{})
+	alice := g.as("alice")
+	g.write(files{"gateway.toml": "data_dir = \"other\"\n" + g.read("gateway.toml")})
+	eventually(t, "a reload", func() bool { return strings.Contains(g.log(), "need a restart") })
+	alice.call("run", `{}`).allowed()
 }

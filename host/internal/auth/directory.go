@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -68,11 +69,33 @@ func (d *Directory) Declare(ctx context.Context, declared map[string]*config.Gra
 	if err := d.record(ctx, declared); err != nil {
 		return err
 	}
+	before := d.declared
 	d.declared = declared
 	outdated := *d.current.Load()
 	outdated.version = -1 // the store does not see a change of upstream, policy or labels
 	d.current.Store(&outdated)
-	return d.refresh(ctx)
+	err := d.refresh(ctx)
+	if err != nil {
+		d.declared = before // or the next poll would apply what the caller was told had failed
+	}
+	return err
+}
+
+// Agrees reports whether the grant is as that configuration declares it, if it is a declared one.
+func (g *Grant) Agrees(cfg *config.Config) bool {
+	if !g.Declared {
+		return true
+	}
+	d := cfg.Grants[g.Name]
+	return d != nil && d.Upstream == g.Upstream && d.Policy == g.Policy && maps.Equal(d.Labels, g.Labels)
+}
+
+// Err is set while no token can be checked.
+func (d *Directory) Err() error {
+	if !d.current.Load().trusted() {
+		return errUnavailable
+	}
+	return nil
 }
 
 // Close stops following the store and ends every grant's context.

@@ -134,11 +134,14 @@ func (b *Bounds) read(t *table) {
 	}
 }
 
+// DefaultTokenFile is that of a declared grant which names none.
+func (c *Config) DefaultTokenFile(grant string) string { return filepath.Join(c.DataDir, grant+".token") }
+
 func (c *Config) readGrant(t *table, name string) *Grant {
 	g := &Grant{
 		Name:      name,
 		Upstream:  t.text("upstream", ""),
-		TokenFile: t.path("token_file", filepath.Join(c.DataDir, name+".token")),
+		TokenFile: t.path("token_file", c.DefaultTokenFile(name)),
 		Policy:    readPolicy(t),
 		Labels:    t.pairs("labels", checkLabel),
 		Expires:   t.moment("expires"),

@@ -26,6 +26,7 @@ import (
 // Options are the parts that an Endpoint stands on.
 type Options struct {
 	Current func() *rules.Set // the Set in force, held for the caller
+	Settled func() *rules.Set // the same, once no reload is under way
 	// Authenticate finds a bearer token's grant; an auth.ErrBadToken means 401.
 	Authenticate func(req *http.Request, token string) (*auth.Grant, error)
 	Challenge    func(req *http.Request) string // the WWW-Authenticate of a 401
@@ -181,6 +182,13 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 	}
 	if err != nil {
 		return errGrantsUnreadable
+	}
+	if !r.grant.Agrees(r.set.Config) { // a reload has swapped the grants, and the Set is next
+		r.releaseSet()
+		r.set = r.Settled()
+	}
+	if !r.grant.Agrees(r.set.Config) {
+		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant is being changed; retry")
 	}
 	return r.bind(namedUpstream)
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"syscall"
 	"time"
 
@@ -56,6 +57,7 @@ func (s *Server) serveHTTP(cfg *config.Config, listener net.Listener, handler ht
 		scheme, serve = "http", func() error { return server.Serve(listener) }
 	}
 	go func() {
+		<-s.assembled
 		select {
 		case s.failed <- serve():
 		default:
@@ -68,11 +70,13 @@ func reachableAt(cfg *config.Config, address *net.TCPAddr) string {
 	host := address.IP.String()
 	if address.IP.IsUnspecified() {
 		host = "127.0.0.1"
-	} else if !cfg.Serves(address.String()) && len(cfg.Names) > 0 {
-		host = cfg.Names[0]
+	} else if at := slices.IndexFunc(cfg.Names, isPublic); at >= 0 && !cfg.Serves(address.String()) {
+		host = cfg.Names[at]
 	}
 	return net.JoinHostPort(host, fmt.Sprint(address.Port))
 }
+
+func isPublic(name string) bool { return !config.IsLoopback(name) }
 
 // route is not a ServeMux, which would redirect paths that it finds untidy.
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
@@ -97,12 +101,14 @@ func (s *Server) unready() string {
 	switch {
 	case s.draining.Load():
 		return "stopping"
-	case s.store.Err() != nil:
+	case s.store.Err() != nil || s.grants.Err() != nil:
 		return "the store cannot be reached"
 	case !s.certs.Ready():
 		return "waiting for a certificate"
 	case s.audit.Err() != nil:
 		return "the audit log cannot be written"
+	case s.gate.Counters.Err() != nil:
+		return "the limit counters cannot be written"
 	}
 	return ""
 }

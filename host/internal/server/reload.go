@@ -107,6 +107,11 @@ func (s *Server) warn(problems diag.Problems) {
 // keepFixed puts back the settings that only a restart can change, so that the
 // configuration in force says what is true. It returns the keys that differed.
 func keepFixed(next, running *config.Config) (changed []string) {
+	for name, grant := range next.Grants { // or a new data_dir would replace their tokens at once
+		if grant.TokenFile == next.DefaultTokenFile(name) {
+			grant.TokenFile = running.DefaultTokenFile(name)
+		}
+	}
 	n, r := &next.Bounds, &running.Bounds
 	return slices.Concat(
 		keep("listen", &next.Listen, running.Listen),
@@ -118,6 +123,7 @@ func keepFixed(next, running *config.Config) (changed []string) {
 		keep("oauth", &next.OAuth, running.OAuth),
 		keep("bounds.connections", &n.Connections, r.Connections),
 		keep("bounds.read_timeout", &n.ReadTimeout, r.ReadTimeout),
+		keep("bounds.write_timeout", &n.WriteTimeout, r.WriteTimeout),
 		keep("bounds.plugin_instances", &n.PluginInstances, r.PluginInstances),
 		keep("bounds.audit_size", &n.AuditSize, r.AuditSize),
 		keep("bounds.audit_age", &n.AuditAge, r.AuditAge),

@@ -37,6 +37,7 @@ func (s *Server) Run(ctx, impatient context.Context) error {
 func (s *Server) tend(ctx context.Context) error {
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
+	var failure string // each is logged once, however often it recurs
 	for {
 		s.announceReady()
 		select {
@@ -46,9 +47,11 @@ func (s *Server) tend(ctx context.Context) error {
 			return fmt.Errorf("the listener failed: %w", err)
 		case <-ticker.C:
 			s.pool.EndGrants(s.grantEnded)
-			// They are tried again, and /readyz reports the store or disk that is at fault.
-			if err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.gate.Approvals.Sweep(ctx), s.publishStatus()); err != nil {
-				s.log.Debug("a chore failed", "error", err)
+			err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.gate.Approvals.Sweep(ctx), s.publishStatus())
+			if text := fmt.Sprint(err); text != failure {
+				if failure = text; err != nil && ctx.Err() == nil {
+					s.log.Error("a chore failed, and will be tried again", "error", err)
+				}
 			}
 		}
 	}

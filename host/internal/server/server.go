@@ -29,27 +29,28 @@ type Server struct {
 	URL      string // where clients on this machine reach it, without a path
 	AdminURL string // likewise for the console; empty if there is none
 
-	version  string
-	address  string
-	started  time.Time
-	log      *slog.Logger
-	loader   *Loader
-	set      atomic.Pointer[rules.Set]
-	store    *store.Store
-	node     string // starts the ids of this gateway's processes
-	audit    *audit.Log
-	gate     *gate.Gate
-	grants   *auth.Directory
-	oauth    *oauth.Server // nil unless it is turned on
-	identity *identity.Verifier
-	certs    *certs.Manager
-	pool     *upstream.Pool
-	endpoint *endpoint.Endpoint
-	metrics  *metrics.Metrics
-	http     *http.Server
-	failed   chan error
-	draining atomic.Bool
-	closers  []func() error // run last to first
+	version   string
+	address   string
+	started   time.Time
+	log       *slog.Logger
+	loader    *Loader
+	set       atomic.Pointer[rules.Set]
+	store     *store.Store
+	node      string // starts the ids of this gateway's processes
+	audit     *audit.Log
+	gate      *gate.Gate
+	grants    *auth.Directory
+	oauth     *oauth.Server // nil unless it is turned on
+	identity  *identity.Verifier
+	certs     *certs.Manager
+	pool      *upstream.Pool
+	endpoint  *endpoint.Endpoint
+	metrics   *metrics.Metrics
+	http      *http.Server
+	failed    chan error
+	assembled chan struct{} // closed once Start has set every field
+	draining  atomic.Bool
+	closers   []func() error // run last to first
 
 	published []byte // the status, as last written
 	announced bool   // whether the service manager has been told of readiness
@@ -69,6 +70,12 @@ func (s *Server) current() *rules.Set {
 			return set
 		}
 	}
+}
+
+func (s *Server) settled() *rules.Set {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	return s.current()
 }
 
 // note records what the gateway did by itself.

@@ -24,7 +24,8 @@ import (
 
 // Start loads the configuration and serves it. If it fails, nothing is left open.
 func Start(ctx context.Context, configPath, version string, log *slog.Logger) (*Server, error) {
-	s := &Server{version: version, started: time.Now(), read: stamps{}, readAt: time.Now(), log: log, loader: &Loader{Path: configPath, Log: log, Serving: true}, failed: make(chan error, 1)}
+	s := &Server{version: version, started: time.Now(), read: stamps{}, readAt: time.Now(), log: log, loader: &Loader{Path: configPath, Log: log, Serving: true}, failed: make(chan error, 1), assembled: make(chan struct{})}
+	defer close(s.assembled)
 	s.onClose(s.loader.Close)
 	if err := s.start(ctx); err != nil {
 		_ = s.close() // the first error is the one to report
@@ -64,7 +65,7 @@ func (s *Server) start(ctx context.Context) error {
 		return err
 	}
 	s.observe()
-	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Authenticate: s.recognise, Challenge: s.challenge, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
+	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Settled: s.settled, Authenticate: s.recognise, Challenge: s.challenge, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
 	if err := s.listen(cfg); err != nil {
 		return err
 	}

@@ -82,6 +82,7 @@ func TestFailedWriteRefusesThenRecovers(t *testing.T) {
 		_, _, err := c.Reserve(t.Context(), []Charge{one})
 		refused(t, err, "cannot write")
 		c.maintain()
+		equal(t, c.Err() != nil, true)
 	}
 	check(t, os.Remove(obstacle))
 	c.maintain()

@@ -45,6 +45,16 @@ func OpenCounters(dataDir string, now func() time.Time) (*Counters, error) {
 	return c, nil
 }
 
+// Err is the standing failure to write the journal, if there is one.
+func (c *Counters) Err() error {
+	if c.journal == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.journal.failed
+}
+
 // Close syncs the journal and releases the folder.
 func (c *Counters) Close() error {
 	if c.stop == nil {
