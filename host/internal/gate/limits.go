@@ -38,12 +38,14 @@ func (p *passage) reserve(ctx context.Context) *refusal {
 // counter names the counter behind a limit. The keys are stored, so their form
 // is part of the data format.
 func (g *Gate) counter(c *Call, limit *policy.Limit) store.Charge {
-	var owner string
+	var owner, minter string
 	switch limit.Scope {
 	case policy.ScopeGrant:
 		owner = c.Grant.ID
 	case policy.ScopeSession:
-		owner = c.Grant.ID + "/" + c.Session
+		if owner = c.Grant.ID + "/" + c.Session; c.Session != "" {
+			minter = c.Grant.ID
+		}
 	case policy.ScopePolicy:
 		if owner = c.Rules.Source; g.PolicyRoot != "" {
 			owner = strings.TrimPrefix(owner, g.PolicyRoot+"/")
@@ -55,7 +57,7 @@ func (g *Gate) counter(c *Call, limit *policy.Limit) store.Charge {
 		Key:    string(limit.Scope) + "\x00" + owner + "\x00" + limit.Counter,
 		Window: limit.Window,
 		Max:    limit.Max,
-		Minted: limit.Scope == policy.ScopeSession && c.Session != "",
+		Minter: minter,
 	}
 }
 

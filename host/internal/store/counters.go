@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	maxCounters = 200_000
-	sweepEvery  = 10 * time.Second
+	maxCounters  = 200_000
+	maxPerMinter = 10_000
+	sweepEvery   = 10 * time.Second
 )
 
 // ErrTooManyCounters refuses a charge that would need one counter too many.
@@ -24,9 +25,10 @@ type Charge struct {
 	Key         string
 	Window      time.Duration
 	Max, Amount int64
-	// Minted marks a key that agents can make more of, such as a session's. These
-	// get half of the room for counters, so that they cannot crowd out the rest.
-	Minted bool
+	// Minter is set on a key that an agent can make more of, such as a session's, and
+	// is the same throughout a call. Such keys get half of the room for counters, and
+	// each minter a share of that, so that they cannot crowd out the rest.
+	Minter string
 }
 
 // Exceeded says which charge does not fit: of several, the one that must wait longest.
@@ -53,18 +55,19 @@ type entry struct {
 type Counters struct {
 	shared *redisCounters // if set, it does the counting
 
-	mu        sync.Mutex
-	clock     clock
-	live      map[counterID]*counter
-	room      int
-	nextSweep int64
-	journal   *journal     // nil for scratch counters
-	stop      func() error // nil for scratch counters
+	mu          sync.Mutex
+	clock       clock
+	live        map[counterID]*counter
+	minted      map[string]int // how many of them each minter has made since the start
+	room, share int
+	nextSweep   int64
+	journal     *journal     // nil for scratch counters
+	stop        func() error // nil for scratch counters
 }
 
 // ScratchCounters are counters that are kept nowhere.
 func ScratchCounters(now func() time.Time) *Counters {
-	return &Counters{clock: clock{source: now}, live: map[counterID]*counter{}, room: maxCounters}
+	return &Counters{clock: clock{source: now}, live: map[counterID]*counter{}, minted: map[string]int{}, room: maxCounters, share: maxPerMinter}
 }
 
 // Reserve takes all the charges or none. What it took is in the journal when it
@@ -98,7 +101,17 @@ func (c *Counters) Reserve(ctx context.Context, charges []Charge) (Reservation, 
 	if err := c.charge(now, entries); err != nil {
 		return Reservation{}, nil, err
 	}
+	c.noteMinters(charges, entries)
 	return Reservation{&entries}, nil, nil
+}
+
+func (c *Counters) noteMinters(charges []Charge, entries []entry) {
+	for i, charge := range charges {
+		if made := c.live[entries[i].id]; charge.Minter != "" && made != nil && made.minter == "" {
+			made.minter = charge.Minter
+			c.minted[charge.Minter]++
+		}
+	}
 }
 
 // Refund gives a reservation back, once however often it is called.
@@ -202,7 +215,7 @@ func (c *Counters) hasRoom(charges []Charge, entries []entry) bool {
 		if c.live[e.id] != nil {
 			continue
 		}
-		if count++; count > c.room || charges[i].Minted && count > c.room/2 {
+		if count++; count > c.room || charges[i].Minter != "" && (count > c.room/2 || c.minted[charges[i].Minter] >= c.share) {
 			return false
 		}
 	}
@@ -255,9 +268,12 @@ func (c *Counters) find(now int64, id counterID) *counter {
 }
 
 func (c *Counters) sweep(now int64) {
+	clear(c.minted)
 	for id, counter := range c.live {
 		if counter.expire(now); counter.used == 0 {
 			delete(c.live, id)
+		} else if counter.minter != "" {
+			c.minted[counter.minter]++
 		}
 	}
 	c.nextSweep = addCapped(now, int64(sweepEvery))

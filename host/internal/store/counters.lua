@@ -1,11 +1,13 @@
 -- Sliding-window counters, as in window.go, with times in microseconds.
 -- A counter is a hash from a bucket's expiry to its amount.
 --
--- KEYS: clock, minted counters by expiry, receipt, then each charge's counter.
--- ARGV: operation, time (empty for the server's), room for minted counters,
---       then for each charge the arguments of that operation.
-local clock, minted, receipt = KEYS[1], KEYS[2], KEYS[3]
-local count = #KEYS - 3
+-- KEYS: clock, minted counters by expiry, the same of this call's minter, receipt,
+--       then each charge's counter.
+-- ARGV: operation, time (empty for the server's), room for minted counters, one
+--       minter's share of it, then for each charge the arguments of that operation.
+local clock, receipt = KEYS[1], KEYS[4]
+local rooms = {[KEYS[2]] = tonumber(ARGV[3]), [KEYS[3]] = tonumber(ARGV[4])}
+local count = #KEYS - 4
 local TAKEN, EXCEEDED, NO_ROOM = 0, 1, 2
 
 local function whole(n) return string.format('%.0f', n) end
@@ -59,8 +61,8 @@ end
 local function read_charges()
 	local charges = {}
 	for i = 1, count do
-		local at = 4 * i
-		charges[i] = {key = KEYS[3 + i], window = tonumber(ARGV[at]), level = tonumber(ARGV[at + 1]),
+		local at = 4 * i + 1
+		charges[i] = {key = KEYS[4 + i], window = tonumber(ARGV[at]), level = tonumber(ARGV[at + 1]),
 			amount = ARGV[at + 2], minted = ARGV[at + 3] == 'true'}
 	end
 	return charges
@@ -68,9 +70,11 @@ end
 
 local function has_room(charges, now)
 	for _, c in ipairs(charges) do
-		if c.minted and not redis.call('ZSCORE', minted, c.key) then
-			redis.call('ZREMRANGEBYSCORE', minted, '-inf', whole(now))
-			if redis.call('ZCARD', minted) >= tonumber(ARGV[3]) then return false end
+		for minted, room in pairs(c.minted and rooms or {}) do
+			if not redis.call('ZSCORE', minted, c.key) then
+				redis.call('ZREMRANGEBYSCORE', minted, '-inf', whole(now))
+				if redis.call('ZCARD', minted) >= room then return false end
+			end
 		end
 	end
 	return true
@@ -79,8 +83,12 @@ end
 local function take(c, now)
 	local expires = expiry(now, c.window)
 	redis.call('HINCRBY', c.key, whole(expires), c.amount)
-	redis.call('PEXPIRE', c.key, whole((expires - reading) / 1000 + 1000))
-	if c.minted then redis.call('ZADD', minted, whole(expires), c.key) end
+	local life = math.floor((expires - reading) / 1000 + 1000)
+	redis.call('PEXPIRE', c.key, whole(life))
+	for minted in pairs(c.minted and rooms or {}) do
+		redis.call('ZADD', minted, whole(expires), c.key)
+		if redis.call('PTTL', minted) < life then redis.call('PEXPIRE', minted, whole(life)) end
+	end
 end
 
 local function taken(charges, at)
@@ -110,7 +118,7 @@ end
 function operations.refund()
 	if not redis.call('SET', receipt, 1, 'NX', 'EX', 60) then return {} end
 	for i = 1, count do
-		local key, bucket, amount = KEYS[3 + i], ARGV[2 * i + 2], tonumber(ARGV[2 * i + 3])
+		local key, bucket, amount = KEYS[4 + i], ARGV[2 * i + 3], tonumber(ARGV[2 * i + 4])
 		local held = tonumber(redis.call('HGET', key, bucket))
 		if held and held >= amount then redis.call('HSET', key, bucket, whole(held - amount)) end
 	end
@@ -119,7 +127,7 @@ end
 
 function operations.usage()
 	local now, reply = read_clock(), {}
-	for i = 1, count do reply[i] = select(2, live_buckets(KEYS[3 + i], now)) end
+	for i = 1, count do reply[i] = select(2, live_buckets(KEYS[4 + i], now)) end
 	return reply
 end
 

@@ -110,16 +110,23 @@ func TestJournalAndMemoryStayBounded(t *testing.T) {
 func TestMintedKeysCannotCrowdOutOthers(t *testing.T) {
 	var clock fakeClock
 	c := ScratchCounters(clock.now)
-	c.room = 4
-	try := func(key string, minted bool) error {
-		_, _, err := c.Reserve(t.Context(), []Charge{{Key: key, Window: time.Minute, Max: 9, Amount: 1, Minted: minted}})
-		return err
-	}
-	equal(t, []error{try("a", true), try("b", true), try("c", true), try("a", true)}, []error{nil, nil, ErrTooManyCounters, nil})
-	equal(t, []error{try("x", false), try("y", false), try("z", false)}, []error{nil, nil, ErrTooManyCounters})
-	clock.advance(2 * time.Minute)
-	check(t, try("c", true))
+	c.room, c.share = 4, 1
+	mintingIsBounded(t, c, &clock)
 	equal(t, len(c.live), 1)
+	equal(t, []error{mint(t, c, "", "x"), mint(t, c, "", "y"), mint(t, c, "", "z"), mint(t, c, "", "w")}, []error{nil, nil, nil, ErrTooManyCounters})
+}
+
+func mint(t *testing.T, c *Counters, minter, key string) error {
+	_, _, err := c.Reserve(t.Context(), []Charge{{Key: key, Window: time.Minute, Max: 9, Amount: 1, Minter: minter}})
+	return err
+}
+
+// mintingIsBounded takes counters with room for two minted ones, one for each minter.
+func mintingIsBounded(t *testing.T, c *Counters, clock *fakeClock) {
+	equal(t, []error{mint(t, c, "alice", "a"), mint(t, c, "alice", "b"), mint(t, c, "alice", "a")}, []error{nil, ErrTooManyCounters, nil})
+	equal(t, []error{mint(t, c, "bob", "c"), mint(t, c, "carol", "d")}, []error{nil, ErrTooManyCounters})
+	clock.advance(2 * time.Minute)
+	check(t, mint(t, c, "alice", "b"))
 }
 
 // The test runs itself as a child that reports each charge until it is killed.

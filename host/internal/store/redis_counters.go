@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	_ "embed" // the script
 	"encoding/hex"
@@ -26,12 +27,12 @@ var countersScript string
 // redisCounters do each operation in one run of counters.lua.
 type redisCounters struct {
 	*redis
-	room int64            // for minted counters
-	now  func() time.Time // nil for the server's clock
+	room, share int64            // for minted counters: in all, and of one minter
+	now         func() time.Time // nil for the server's clock
 }
 
-func (c *redisCounters) do(ctx context.Context, operation string, entries []entry, args []string) ([]int64, error) {
-	keys := []string{c.prefix + "clock", c.prefix + "minted", c.newReceipt()}
+func (c *redisCounters) do(ctx context.Context, operation, minter string, entries []entry, args []string) ([]int64, error) {
+	keys := []string{c.prefix + "clock", c.prefix + "minted", c.prefix + "minted:" + minter, c.newReceipt()}
 	for _, e := range entries {
 		keys = append(keys, c.prefix+"counter:"+hex.EncodeToString(e.id[:]))
 	}
@@ -39,7 +40,7 @@ func (c *redisCounters) do(ctx context.Context, operation string, entries []entr
 	if c.now != nil {
 		now = decimal(c.now().UnixMicro())
 	}
-	result, err := c.run(ctx, countersScript, keys, append([]string{operation, now, decimal(c.room)}, args...))
+	result, err := c.run(ctx, countersScript, keys, append([]string{operation, now, decimal(c.room), decimal(c.share)}, args...))
 	if err != nil {
 		return nil, err
 	}
@@ -48,6 +49,7 @@ func (c *redisCounters) do(ctx context.Context, operation string, entries []entr
 
 func (c *redisCounters) reserve(ctx context.Context, charges []Charge, entries []entry) (Reservation, *Exceeded, error) {
 	var args []string
+	var minter string
 	asked := map[counterID]int64{}
 	for i, charge := range charges {
 		left := min(charge.Max, maxSharedAmount) - asked[entries[i].id]
@@ -56,9 +58,10 @@ func (c *redisCounters) reserve(ctx context.Context, charges []Charge, entries [
 		}
 		asked[entries[i].id] += charge.Amount
 		window := min(charge.Window, maxSharedWindow) + time.Microsecond - 1 // rounds up
-		args = append(args, decimal(window.Microseconds()), decimal(left-charge.Amount), decimal(charge.Amount), strconv.FormatBool(charge.Minted))
+		args = append(args, decimal(window.Microseconds()), decimal(left-charge.Amount), decimal(charge.Amount), strconv.FormatBool(charge.Minter != ""))
+		minter = cmp.Or(minter, charge.Minter)
 	}
-	reply, err := c.do(ctx, "reserve", entries, args)
+	reply, err := c.do(ctx, "reserve", minter, entries, args)
 	switch {
 	case err != nil:
 		return Reservation{}, nil, err
@@ -81,7 +84,7 @@ func (c *redisCounters) refund(ctx context.Context, taken []entry) error {
 	for _, e := range taken {
 		args = append(args, decimal(e.expires), decimal(e.amount))
 	}
-	_, err := c.do(ctx, "refund", taken, args)
+	_, err := c.do(ctx, "refund", "", taken, args)
 	return err
 }
 
@@ -90,5 +93,5 @@ func (c *redisCounters) usage(ctx context.Context, charges []Charge) ([]int64, e
 	for i, charge := range charges {
 		entries[i].id = charge.id()
 	}
-	return c.do(ctx, "usage", entries, nil)
+	return c.do(ctx, "usage", "", entries, nil)
 }

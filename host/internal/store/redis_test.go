@@ -43,21 +43,14 @@ func TestRedisRecordsOverTLSWithAPassword(t *testing.T) {
 func TestRedisCounters(t *testing.T) {
 	s := openState(t, sharedConfig(t, "redis://"+startRedis(t, "--port"))).Records
 	open := func(now func() time.Time) *Counters {
-		return &Counters{shared: &redisCounters{redis: &redis{client: s.shared.client, prefix: rand.Text()}, room: 1, now: now}}
+		return &Counters{shared: &redisCounters{redis: &redis{client: s.shared.client, prefix: rand.Text()}, room: 2, share: 1, now: now}}
 	}
 	counterContract(t, maxSharedAmount, open)
 
 	t.Run("minted counters are bounded", func(t *testing.T) {
 		var clock fakeClock
 		c := open(clock.now)
-		mint := func(key string) error {
-			_, _, err := c.Reserve(t.Context(), []Charge{{Key: key, Window: time.Minute, Max: 9, Amount: 1, Minted: true}})
-			return err
-		}
-		check(t, errors.Join(mint("a"), mint("a")))
-		equal(t, mint("b"), ErrTooManyCounters)
-		clock.advance(2 * time.Minute)
-		check(t, mint("b"))
+		mintingIsBounded(t, c, &clock)
 	})
 	t.Run("the server's clock returns quota, and the key goes", func(t *testing.T) {
 		c, one := open(nil), Charge{Key: "a", Window: 50 * time.Millisecond, Max: 1, Amount: 1}

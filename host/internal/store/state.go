@@ -57,7 +57,7 @@ func openShared(cfg *config.Config) (*State, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &State{records, &Counters{shared: &redisCounters{redis: records.shared, room: maxCounters / 2}, stop: lock.Close}, node}, nil
+	return &State{records, &Counters{shared: &redisCounters{redis: records.shared, room: maxCounters / 2, share: maxPerMinter}, stop: lock.Close}, node}, nil
 }
 
 func nodeID(path string) (string, error) {

@@ -19,6 +19,7 @@ type bucket struct {
 type counter struct {
 	buckets []bucket
 	used    int64
+	minter  string // of its charges, if they have one
 }
 
 // expiry is when a charge made now comes back: a window after its slice ends.
