@@ -24,9 +24,10 @@ type turn struct{ cpu, rate, p50, p99 float64 } // times in µs
 
 // caller is one HTTP/1.1 connection, which sends a request and waits for its answer.
 type caller struct {
-	conn    *tls.Conn
-	replies *bufio.Reader
-	headers string
+	conn             *tls.Conn
+	replies          *bufio.Reader
+	headers          string
+	meta, resultType string // the members that revision 2026-07-28 adds
 }
 
 func (s *subject) dial(grant int) (*caller, error) {
@@ -34,9 +35,16 @@ func (s *subject) dial(grant int) (*caller, error) {
 	if err != nil {
 		return nil, err
 	}
-	headers := fmt.Sprintf("Host: %s\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n"+
-		"Accept: application/json, text/event-stream\r\nMcp-Protocol-Version: 2025-11-25\r\n", s.address, token(grant))
-	return &caller{conn, bufio.NewReader(conn), headers}, conn.SetDeadline(time.Now().Add(time.Minute))
+	c := &caller{conn: conn, replies: bufio.NewReader(conn), headers: fmt.Sprintf("Host: %s\r\nAuthorization: Bearer %s\r\n"+
+		"Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n", s.address, token(grant))}
+	if s.name == stateless {
+		c.headers += "Mcp-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: sandbox_install\r\n"
+		c.meta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}},`
+		c.resultType = `,"resultType":"complete"`
+	} else {
+		c.headers += "Mcp-Protocol-Version: 2025-11-25\r\n"
+	}
+	return c, conn.SetDeadline(time.Now().Add(time.Minute))
 }
 
 // send returns the response with its body unread.
@@ -72,13 +80,13 @@ func (c *caller) shakeHands() error {
 
 // call makes a tools/call of that size, and checks that the reply is the one to it.
 func (c *caller) call(connection, n, size int) (time.Duration, error) {
-	body := fmt.Appendf(make([]byte, 0, size), `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"sandbox_install",`+
-		`"arguments":{"session":"s-%d-%[1]d","packages":["numpy","pandas"],"note":"`, n, connection)
+	body := fmt.Appendf(make([]byte, 0, size), `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{%s"name":"sandbox_install",`+
+		`"arguments":{"session":"s-%d-%[1]d","packages":["numpy","pandas"],"note":"`, n, c.meta, connection)
 	body = append(append(body, strings.Repeat("x", size-len(body)-len(`"}}}`))...), `"}}}`...)
 	began := time.Now()
 	_, reply, err := c.post(body)
 	took := time.Since(began)
-	want := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"result":{"content":[{"type":"text","text":"s-%d-%[1]d"}]}}`, n, connection)
+	want := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"result":{"content":[{"type":"text","text":"s-%d-%[1]d"}]%[3]s}}`, n, connection, c.resultType)
 	if err == nil && !bytes.Equal(bytes.TrimSpace(reply), want) {
 		err = fmt.Errorf("got the reply %.300s, want %s", reply, want)
 	}
@@ -93,7 +101,7 @@ func (s *subject) load(length time.Duration) (turn, error) {
 			return turn{}, err
 		}
 		defer c.conn.Close()
-		if callers[i] = c; c.shakeHands() != nil {
+		if callers[i] = c; s.name != stateless && c.shakeHands() != nil {
 			return turn{}, errors.New("the handshake failed")
 		}
 	}

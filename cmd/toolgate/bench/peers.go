@@ -27,13 +27,15 @@ func member(message []byte, name string) []byte {
 
 // answer echoes a call's session, so that a crossed reply shows. A notification gets nothing.
 func answer(message []byte) []byte {
-	head := message[:min(len(message), 256)]
+	head := message[:min(len(message), callSize)]
 	id := member(head, "id")
 	switch {
 	case len(id) == 0:
 		return nil
 	case string(member(head, "method")) == `"initialize"`:
 		return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}}`+"\n", id)
+	case string(member(head, "method")) == `"tools/list"`:
+		return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"tools":[{"name":"sandbox_install","inputSchema":{"type":"object"}}]}}`+"\n", id)
 	}
 	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":%s}]}}`+"\n", id, member(head, "session"))
 }

@@ -17,6 +17,7 @@ const (
 	overHTTP   = "toolgate, HTTP upstream"
 	withPlugin = "toolgate, package-allowlist"
 	overStdio  = "toolgate, stdio upstream"
+	stateless  = "toolgate, client of 2026-07-28"
 	atScale    = "toolgate, 10,000 grants"
 )
 
@@ -45,7 +46,7 @@ func (r *rig) startSubjects(wanted *regexp.Regexp) (subjects []*subject, err err
 	if r.upstream = freeAddress(); err == nil {
 		_, err = r.start("upstream", nil, listens(r.upstream), self, "http-upstream", r.upstream)
 	}
-	for _, name := range []string{baseline, nginx, overHTTP, withPlugin, overStdio, atScale} {
+	for _, name := range []string{baseline, nginx, overHTTP, withPlugin, overStdio, stateless, atScale} {
 		if _, missing := exec.LookPath("nginx"); name == nginx && missing != nil {
 			log.Print("nginx is not installed, so it is left out")
 		} else if err == nil && wanted.MatchString(name) {

@@ -157,7 +157,7 @@ func (l *Listing) add(page wire.Value) error {
 		return errors.New(`the result does not have exactly one list "tools"`)
 	}
 	if l.Extra == nil {
-		l.Extra = page.With("tools", nil).With("nextCursor", nil)
+		l.Extra = page.Without("tools", "nextCursor")
 	}
 	for definition := range tools.Elements() {
 		name, lookalike := definition.Lookup("name")

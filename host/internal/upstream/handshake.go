@@ -191,10 +191,8 @@ func (c *conn) greet(ctx context.Context, method string, params wire.Value, vers
 // adopt finishes a handshake and keeps what it taught.
 func (c *conn) adopt(ctx context.Context, hello greeting) error {
 	c.version, c.modern = hello.version, mcp.IsModernProtocol(hello.version)
-	c.info = Info{Server: hello.result.Get("serverInfo"), Capabilities: hello.result.Get("capabilities"), Extra: hello.result}
-	for _, name := range []string{"protocolVersion", "supportedVersions", "capabilities", "serverInfo", "resultType", "ttlMs", "cacheScope"} {
-		c.info.Extra = c.info.Extra.With(name, nil)
-	}
+	c.info = Info{Server: hello.result.Get("serverInfo"), Capabilities: hello.result.Get("capabilities")}
+	c.info.Extra = hello.result.Without("protocolVersion", "supportedVersions", "capabilities", "serverInfo", "resultType", "ttlMs", "cacheScope")
 	if c.modern {
 		c.info.Server = hello.result.Get("_meta").Get(mcp.MetaKeyServerInfo)
 		c.info.Extra = c.info.Extra.WithMeta(mcp.MetaKeyServerInfo, nil)

@@ -159,9 +159,7 @@ func (c *conn) outgoing(x *exchange, id wire.Value) wire.Value {
 		}
 		return params.With("_meta", modernMeta(meta, c.version, profile))
 	}
-	for _, key := range []string{mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel} {
-		meta = meta.With(key, nil)
-	}
+	meta = meta.Without(mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel)
 	if len(meta) == len(wire.Empty) {
 		meta = nil
 	}

@@ -172,7 +172,7 @@ func checkClient(m *Message) error {
 	return checkNames("_meta", m.Params.Get("_meta"), metaNames)
 }
 
-// The members that the gateway reads or replaces, by their folded names.
+// The members that the gateway reads or replaces, by their exact and their folded names.
 var (
 	paramNames = byFoldedName("name", "arguments", "_meta", "uri", "task", "cursor", "level",
 		"requestId", "requestState", "inputResponses", "notifications")
@@ -188,6 +188,9 @@ func checkNames(where string, object Value, known map[string]string) error {
 	}
 	seen := map[string]string{}
 	for name := range object.Members() {
+		if known[name] == name && name != "" { // any lookalike is refused in its own turn
+			continue
+		}
 		folded := Fold(name)
 		other, taken := known[folded]
 		if !taken {
@@ -204,7 +207,7 @@ func checkNames(where string, object Value, known map[string]string) error {
 func byFoldedName(names ...string) map[string]string {
 	folded := map[string]string{}
 	for _, name := range names {
-		folded[Fold(name)] = name
+		folded[Fold(name)], folded[name] = name, name
 	}
 	return folded
 }

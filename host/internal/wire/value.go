@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -189,6 +190,17 @@ func (v Value) With(name string, value Value) Value {
 		out = appendMember(out, key, old)
 	}
 	return append(appendMember(out, Quote(name), value), '}')
+}
+
+// Without is a copy of the object v that lacks those members.
+func (v Value) Without(names ...string) Value {
+	out := append(make(Value, 0, len(v)+2), '{')
+	for key, value := range v.rawMembers() {
+		if !slices.ContainsFunc(names, func(name string) bool { return spells(key, name) }) {
+			out = appendMember(out, key, value)
+		}
+	}
+	return append(out, '}')
 }
 
 // Filter is a copy of the list v with only the elements that keep accepts.
