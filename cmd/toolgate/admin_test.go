@@ -58,7 +58,7 @@ func TestAdminNeedsItsOwnCredential(t *testing.T) {
 	t.Parallel()
 	g := serve(t, setup{tables: adminTable})
 	admin, reader := g.adminAs("admin"), g.adminAs("admin-read-only")
-	for _, route := range []string{"GET /metrics", "GET session", "GET overview", "GET decisions", "GET approvals", "GET grants", "GET grants/bob/clients", "GET policies", "GET upstreams/sandbox"} {
+	for _, route := range []string{"GET /metrics", "GET session", "GET overview", "GET decisions", "GET approvals", "GET approvals/count", "GET grants", "GET grants/bob/clients", "GET policies", "GET upstreams/sandbox"} {
 		g.adminAs("alice").do(route, "", 401)
 		admin.and("Authorization", "").do(route, "", 401)
 		reader.do(route, "", 200)
@@ -140,13 +140,13 @@ func TestAdminShowsDecisions(t *testing.T) {
 	admin.do("GET decisions/"+all[1], "", 200, `"status":"ok"`)
 	admin.do("GET decisions/"+all[0], "", 200, `"unchanged"`, `"line":3`, `\"drop\"`)
 	for range 2 {
-		admin.do("GET overview", "", 200, `"allowed":5,"denied":1,"buckets"`)
+		admin.do("GET overview", "", 200, `"allowed":5,"denied":1,"held":0,"buckets"`)
 	}
 	g.stop()
 	g.write(files{"policy.json": allowAll})
 	g.start()
 	admin = g.adminAs("admin")
-	admin.do("GET overview?range=7d", "", 200, `"allowed":5,"denied":1,"buckets"`)
+	admin.do("GET overview?range=7d", "", 200, `"allowed":5,"denied":1,"held":0,"buckets"`)
 	admin.do("GET decisions/"+all[0], "", 200, `"changed"`, `"lines":[]`)
 }
 
@@ -183,6 +183,8 @@ func TestAdminDecidesApprovals(t *testing.T) {
 	}
 	id, result := ask("{\"n\":9007199254740993,\"s\":\"a\u202eb\"}")
 	admin.do("GET approvals", "", 200, `"n":9007199254740993`, `\"n\": 9007199254740993`, `a\\u{202E}b`)
+	admin.do("GET approvals/count", "", 200, `{"pending":1}`)
+	admin.do("POST approvals/"+id+"/deny", `{"note":"`+strings.Repeat("x", 2001)+`"}`, 400, "at most 2000")
 	admin.do("POST approvals/"+id+"/deny", `{"note":"Not today."}`, 200)
 	result().denied("approval_denied", "Not today.")
 	id, result = ask("{}")

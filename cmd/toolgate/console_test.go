@@ -69,6 +69,11 @@ func TestConsoleShowsADenialAndReleasesACallInChromium(t *testing.T) {
 		lacks(t, tab.text("document.body.innerText"), "could not be loaded")
 		tab.hasNoPlantedElement()
 	}
+
+	g.write(files{"policy.json": "{"})
+	tab.open("#/upstreams")
+	tab.shows("no longer the policy in force")
+	lacks(t, tab.text("document.body.innerText"), "Every call is denied")
 }
 
 // tab is a page in Chromium. Any error in its console, such as a violation of
@@ -174,6 +179,7 @@ func TestConsoleRefusesADecisionFromAnAgentOrAReader(t *testing.T) {
 	g.onConsole(g.as("admin"), approve).post(`{}`).hasStatus(http.StatusOK)
 	g.onConsole(g.as("admin"), approve).post(`{}`).hasStatus(http.StatusConflict)
 	g.as("alice").call("run", `{}`).allowed()
+	g.onConsole(g.as("admin"), "/api/v1/overview").get().hasStatus(http.StatusOK, `"allowed":1,"denied":0,"held":2,"buckets"`)
 	eventually(t, "the log says who decided", func() bool { return strings.Contains(g.run("audit", "list", "--acts").stdout, "admin token") })
 }
 

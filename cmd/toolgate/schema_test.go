@@ -22,3 +22,21 @@ func TestArgumentsAreCheckedAgainstTheToolsSchema(t *testing.T) {
 	alice.call("other", `{"ttl":"unchecked"}`).allowed()
 	g.forwarded(2)
 }
+
+func TestASchemaDenialNamesNothingInsideARedactedArgument(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{policy: `{"version": "1", "default": "allow", "redact": ["args.secrets", "args.steps[*].env"], "all_tools": {"validate_arguments": true}}`})
+	const texts = `{"properties":{"prod_key":true},"additionalProperties":{"type":"string"}}`
+	g.upstream.answerWith(t, "tools/list", `{"tools":[{"name":"run","inputSchema":{"properties":{"secrets":`+texts+`,"plain":`+texts+
+		`,"steps":{"items":{"properties":{"env":`+texts+`}}}}}}]}`)
+	alice := g.as("alice")
+	for arguments, want := range map[string]string{
+		`{"secrets":{"PROD_DB":1}}`:            "args.secrets.[redacted] must be a string",
+		`{"secrets":{"PROD_DB":1e999}}`:        "args.secrets.[redacted] has more than",
+		`{"secrets":{"PROD_KEY":"x"}}`:         "args.secrets.[redacted] differs only by case",
+		`{"steps":[{},{"env":{"PROD_DB":1}}]}`: "args.steps.1.env.[redacted] must be a string",
+		`{"plain":{"level":1}}`:                "args.plain.level must be a string",
+	} {
+		lacks(t, alice.call("run", arguments).denied("argument_denied", want).body, "PROD_")
+	}
+}

@@ -29,6 +29,8 @@ type queued struct {
 	Act     audit.Act `json:"act"`
 }
 
+var codec = store.Codec[queued]{Noun: "administrative act", Newest: formatVersion, FormatOf: func(q *queued) int { return q.Version }}
+
 // Post queues an act. One without a time was done now.
 func Post(ctx context.Context, s *store.Store, act audit.Act) error {
 	if act.Time.IsZero() {
@@ -44,6 +46,7 @@ func Post(ctx context.Context, s *store.Store, act audit.Act) error {
 
 // Drain moves the queue to the log, oldest first. An empty queue costs one read.
 // An act leaves the queue only once it is written, so a crash may repeat one.
+// One that cannot be read stays and is reported, but holds up no other.
 // Calls for one log must not overlap; among replicas, each act goes to one log.
 func Drain(ctx context.Context, s *store.Store, log *audit.Log) error {
 	queue, err := s.List(ctx, space, "")
@@ -53,36 +56,29 @@ func Drain(ctx context.Context, s *store.Store, log *audit.Log) error {
 	if err := log.Err(); err != nil {
 		return err // trying would count these acts among the records that were lost
 	}
+	var unreadable error
 	for _, key := range slices.Sorted(maps.Keys(queue)) {
 		if strings.HasPrefix(key, claimPrefix) {
 			continue
 		}
-		if mine, err := claim(ctx, s, key); err != nil {
-			return err
-		} else if !mine {
-			continue
-		}
-		if err := note(log, queue[key]); err != nil {
-			return err
-		}
-		// Giving up between the two steps would repeat the act.
-		if err := s.Update(context.WithoutCancel(ctx), space, func(tx store.Tx) error {
-			return errors.Join(tx.Delete(key), tx.Delete(claimPrefix+key))
-		}); err != nil {
-			return err
+		if q, err := codec.Decode(queue[key], nil); err != nil {
+			unreadable = errors.Join(unreadable, err)
+		} else if err := move(ctx, s, log, key, &q.Act); err != nil {
+			return errors.Join(unreadable, err)
 		}
 	}
-	return nil
+	return unreadable
 }
 
-func note(log *audit.Log, value []byte) error {
-	var q queued
-	err := json.Unmarshal(value, &q)
-	if q.Version > formatVersion {
-		return fmt.Errorf("a queued act has format version %d, and this toolgate reads up to %d: upgrade toolgate", q.Version, formatVersion)
+func move(ctx context.Context, s *store.Store, log *audit.Log, key string, act *audit.Act) error {
+	if mine, err := claim(ctx, s, key); !mine {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("a queued act is damaged: %w", err)
+	if err := log.Note(act); err != nil {
+		return err
 	}
-	return log.Note(&q.Act)
+	// Giving up between the two steps would repeat the act.
+	return s.Update(context.WithoutCancel(ctx), space, func(tx store.Tx) error {
+		return errors.Join(tx.Delete(key), tx.Delete(claimPrefix+key))
+	})
 }

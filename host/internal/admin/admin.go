@@ -65,6 +65,7 @@ func (a *api) routes() http.Handler {
 	route("GET", "decisions", readOnly, a.listDecisions, "grant", "tool", "decision", "limit", "before", "after")
 	route("GET", "decisions/{id}", readOnly, a.showDecision)
 	route("GET", "approvals", readOnly, a.listApprovals)
+	route("GET", "approvals/count", readOnly, a.countApprovals)
 	route("POST", "approvals/{id}/approve", administrator, a.approve)
 	route("POST", "approvals/{id}/deny", administrator, a.deny)
 	route("GET", "grants", readOnly, a.listGrants)

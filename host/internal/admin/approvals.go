@@ -7,8 +7,6 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 )
 
-const maxNoteSize = 2000
-
 type approvalView struct {
 	*approval.Request
 	ArgumentsText string `json:"arguments_text,omitzero"`
@@ -27,6 +25,11 @@ func (a *api) listApprovals(r *request) (any, error) {
 	return views, err
 }
 
+func (a *api) countApprovals(r *request) (any, error) {
+	pending, err := a.Gate.Approvals.Count(r.Context())
+	return map[string]int{"pending": pending}, err
+}
+
 func (a *api) approve(r *request) (any, error) { return a.decide(r, true, "approval.approve") }
 
 func (a *api) deny(r *request) (any, error) { return a.decide(r, false, "approval.deny") }
@@ -38,13 +41,13 @@ func (a *api) decide(r *request, approve bool, action string) (any, error) {
 	if err := r.decode(&body); err != nil {
 		return nil, err
 	}
-	if len(body.Note) > maxNoteSize {
-		return nil, failf(http.StatusBadRequest, "the note is longer than %d bytes", maxNoteSize)
-	}
 	decided, err := a.Gate.Approvals.Decide(r.Context(), r.PathValue("id"), approve, r.who.Who, body.Note)
-	if errors.Is(err, approval.ErrNotPending) {
+	switch {
+	case errors.Is(err, approval.ErrLongNote):
+		return nil, failure{err, http.StatusBadRequest}
+	case errors.Is(err, approval.ErrNotPending):
 		return nil, failure{err, http.StatusConflict}
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
 	return viewApproval(decided), a.record(r, action, decided.ID, decided.Summary(body.Note))

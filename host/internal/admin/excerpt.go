@@ -1,12 +1,11 @@
 package admin
 
 import (
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
@@ -31,14 +30,13 @@ type quotedLine struct {
 // excerptOf quotes only a text with the recorded hash, since any other could show a
 // rule that did not decide the call. It reads the policies in use, never a path from the log.
 func excerptOf(set *rules.Set, d *audit.Decision) *excerpt {
-	at := regexp.MustCompile(`^(.+):(\d+):\d+$`).FindStringSubmatch(d.RuleAt)
-	if at == nil {
+	at, ok := diag.ParsePosition(d.RuleAt)
+	if !ok {
 		return nil
 	}
-	e := &excerpt{State: "changed", File: at[1]}
-	e.Line, _ = strconv.Atoi(at[2]) // digits that the gateway wrote
+	e := &excerpt{State: "changed", File: at.File, Line: at.Line}
 	for _, source := range set.Sources() {
-		if text, err := rules.ReadPolicy(source); err == nil && hash(string(text)) == d.PolicyHash {
+		if text, err := rules.ReadPolicy(source); err == nil && policy.Hash(text) == d.PolicyHash {
 			e.State, e.Lines = "unchanged", linesAround(string(text), e.Line)
 			break
 		}

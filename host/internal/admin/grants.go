@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -45,7 +46,7 @@ func (a *api) handlesByGrantID(r *request) (map[string][]*handle.Handle, error) 
 	handles, err := a.Gate.Handles.List(r.Context())
 	owned := map[string][]*handle.Handle{}
 	for _, h := range handles {
-		h.Attributes = nil // they come from arguments, which the policy may redact
+		h.Attributes = nil // they are the contents of calls, which the read-only role need not see
 		owned[h.GrantID] = append(owned[h.GrantID], h)
 	}
 	return owned, err
@@ -119,7 +120,7 @@ func (a *api) createGrant(r *request) (any, error) {
 	}
 	g, token, err := a.manager(r).Create(r.Context(), auth.Grant{Name: want.Name, Upstream: want.Upstream, Policy: want.Policy, Labels: want.Labels, Expires: want.Expires})
 	if err != nil {
-		return nil, failure{err, http.StatusBadRequest}
+		return nil, err
 	}
 	return a.changed(r, "grant.create", g, token)
 }
@@ -130,7 +131,7 @@ func (a *api) rotateGrant(r *request) (any, error) {
 	}
 	g, token, err := a.manager(r).Rotate(r.Context(), r.PathValue("name"))
 	if err != nil {
-		return nil, failure{err, http.StatusBadRequest}
+		return nil, err
 	}
 	return a.changed(r, "grant.rotate", g, token)
 }
@@ -146,15 +147,19 @@ func (a *api) revokeGrant(r *request) (any, error) {
 	return a.changed(r, "grant.revoke", g, "")
 }
 
-// changed records a change to a grant, and answers once it is in force.
+// changed records a change to a grant, and answers once it is in force. What fails
+// from here on is a fault beside the answer, since a new token is shown only once.
 func (a *api) changed(r *request, action string, g *auth.Grant, token string) (any, error) {
-	if err := a.record(r, action, g.Name, g.Summary()); err != nil {
-		return nil, err
+	unrecorded := a.record(r, action, g.Name, g.Summary())
+	if unrecorded != nil && token == "" {
+		return nil, unrecorded
 	}
 	time.Sleep(auth.Propagation)
 	owned, err := a.handlesByGrantID(r)
 	view := a.viewGrant(r, g, owned[g.ID])
-	if view.Token = token; err != nil { // no reason to lose the token
+	view.Token = token
+	if err := errors.Join(unrecorded, err); err != nil {
+		a.Log.Warn("an admin request failed in part", "error", err)
 		view.Fault = err.Error()
 	}
 	return view, nil

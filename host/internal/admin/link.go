@@ -3,11 +3,8 @@ package admin
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -29,6 +26,8 @@ type link struct {
 	Expires time.Time `json:"expires"`
 }
 
+var links = store.Codec[link]{Noun: "sign-in link", Newest: linkFormat, FormatOf: func(l *link) int { return l.Format }}
+
 // NewLink is a URL that signs who in, once. The secret is in the fragment, which
 // reaches no log, no proxy and no link preview.
 func NewLink(ctx context.Context, s *store.Store, listenerURL, who string, onlyReads bool, now time.Time) (string, error) {
@@ -48,39 +47,26 @@ func NewLink(ctx context.Context, s *store.Store, listenerURL, who string, onlyR
 func dropExpiredLinks(tx store.Tx, now time.Time) error {
 	stored, err := tx.List("")
 	for key, text := range stored {
-		if l, unreadable := decodeLink(text); err == nil && unreadable == nil && !now.Before(l.Expires) {
+		if l, unreadable := links.Decode(text, nil); err == nil && unreadable == nil && !now.Before(l.Expires) {
 			err = tx.Delete(key)
 		}
 	}
 	return err
 }
 
-func decodeLink(text []byte) (l link, err error) {
-	if err = json.Unmarshal(text, &l); err == nil && l.Format != linkFormat {
-		err = fmt.Errorf("the link has format %d, from another version of toolgate; make one with the gateway's version", l.Format)
-	}
-	return l, err
-}
-
 // redeemLink uses a link up.
-func redeemLink(ctx context.Context, s *store.Store, secret string, now time.Time) (l link, err error) {
+func redeemLink(ctx context.Context, s *store.Store, secret string, now time.Time) (l *link, err error) {
 	spent := failf(http.StatusUnauthorized, "this link has been used or has expired; run 'toolgate console' for a new one")
 	// A read comes first, so that strangers cannot hold the store's write lock.
 	if text, err := s.Get(ctx, linkSpace, hash(secret)); err != nil {
-		return l, err
+		return nil, err
 	} else if text == nil {
-		return l, spent
+		return nil, spent
 	}
-	err = s.Update(ctx, linkSpace, func(tx store.Tx) error {
-		text, err := tx.Get(hash(secret))
-		if err != nil {
+	err = s.Update(ctx, linkSpace, func(tx store.Tx) (err error) {
+		if l, err = links.Decode(tx.Get(hash(secret))); err != nil {
 			return err
-		} else if text == nil {
-			return spent
-		}
-		if l, err = decodeLink(text); err != nil {
-			return err
-		} else if !now.Before(l.Expires) {
+		} else if l == nil || !now.Before(l.Expires) {
 			return spent
 		}
 		return tx.Delete(hash(secret))

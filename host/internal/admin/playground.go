@@ -6,9 +6,7 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -67,7 +65,7 @@ func (a *api) preview(r *request, g *auth.Grant, tool string, arguments wire.Val
 		return nil, err
 	}
 	u := r.set.Config.Upstreams[g.Upstream]
-	opener, err := openerOf(ctx, r.set, u, own)
+	opener, err := r.set.Opener(ctx, u, own)
 	if err != nil {
 		return nil, err
 	}
@@ -77,14 +75,6 @@ func (a *api) preview(r *request, g *auth.Grant, tool string, arguments wire.Val
 		Tool: tool, Arguments: arguments, Grant: g, Rules: own, Pins: r.set.Pins(u.Name),
 		Upstream: onlooker{route}, Timeout: u.Timeout, Lifetime: ctx,
 	}), nil
-}
-
-// openerOf is the rules that the grant's own call would start its process with.
-func openerOf(ctx context.Context, set *rules.Set, u *config.Upstream, own *rules.Rules) (*rules.Rules, error) {
-	if u.Isolation == config.IsolateShared && u.Policy != "" {
-		return set.For(ctx, u.Name, "")
-	}
-	return own, nil
 }
 
 func verdictOf(steps []gate.Step) string {
@@ -104,6 +94,9 @@ func verdictOf(steps []gate.Step) string {
 type onlooker struct{ route *upstream.Route }
 
 func (o onlooker) Definition(ctx context.Context, name string) (wire.Value, error) {
+	if _, err := o.route.Tie(ctx); err != nil { // as for a served call
+		return nil, err
+	}
 	tool, err := o.route.Tool(ctx, name)
 	if tool == nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
@@ -47,6 +48,8 @@ func (a *api) fail(w http.ResponseWriter, err error) {
 	status := http.StatusInternalServerError
 	if f, ok := errors.AsType[failure](err); ok {
 		status = f.status
+	} else if errors.As(err, new(auth.Refusal)) {
+		status = http.StatusBadRequest
 	} else {
 		a.Log.Warn("an admin request failed", "error", err)
 	}

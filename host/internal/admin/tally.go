@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 )
 
 // countPerRequest bounds the decisions that one request decodes. The next goes on from there.
@@ -26,6 +27,7 @@ type tally struct {
 type counts struct {
 	Allowed int `json:"allowed"`
 	Denied  int `json:"denied"`
+	Held    int `json:"held"` // told to wait for a person
 }
 
 type bucket struct {
@@ -71,7 +73,7 @@ func (t *tally) chart(log *audit.Reader, now time.Time, budget int) (chart, erro
 	for at := start; len(c.Buckets) < t.buckets; at = at.Add(t.width) {
 		n := t.counts[at.Unix()]
 		c.Buckets = append(c.Buckets, bucket{at, n})
-		c.Allowed, c.Denied = c.Allowed+n.Allowed, c.Denied+n.Denied
+		c.Allowed, c.Denied, c.Held = c.Allowed+n.Allowed, c.Denied+n.Denied, c.Held+n.Held
 	}
 	return c, nil
 }
@@ -100,9 +102,12 @@ func (t *tally) add(d *audit.Decision) {
 	}
 	at := d.Time.Truncate(t.width).Unix()
 	n := t.counts[at]
-	if d.Decision == audit.Allow {
+	switch {
+	case d.Decision == audit.Allow:
 		n.Allowed++
-	} else {
+	case d.Code == string(policy.ApprovalPending):
+		n.Held++
+	default:
 		n.Denied++
 	}
 	t.counts[at] = n

@@ -1,19 +1,14 @@
 package admin
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 )
 
 type role string
@@ -50,12 +45,11 @@ func Check(cfg *config.Config) (problems diag.Problems) {
 		}
 	}
 	for _, file := range []string{cfg.Admin.TokenFile, cfg.Admin.ReadOnlyTokenFile} {
-		if missing(file) {
-			continue
-		}
-		token, err := auth.ReadToken(file)
+		token, err := auth.ReadTokenIfAny(file)
 		if err != nil {
 			problems.Add(diag.Position{File: file}, "%v; fix the file, or delete it to have a token generated", err)
+		}
+		if token == "" {
 			continue
 		}
 		if owner := owners[token]; owner != "" {
@@ -69,7 +63,7 @@ func Check(cfg *config.Config) (problems diag.Problems) {
 func loadTokens(cfg *config.Admin, grants *auth.Directory) (tokens, error) {
 	loaded := tokens{}
 	for file, role := range map[string]role{cfg.TokenFile: administrator, cfg.ReadOnlyTokenFile: readOnly} {
-		token, err := ensureToken(file)
+		token, err := auth.EnsureToken(file, "toolgate_admin_")
 		if err != nil {
 			return nil, fmt.Errorf("the %s token: %w", role, err)
 		}
@@ -81,20 +75,4 @@ func loadTokens(cfg *config.Admin, grants *auth.Directory) (tokens, error) {
 		loaded[hash(token)] = identity{Who: string(role) + " token", Role: role, byToken: true}
 	}
 	return loaded, nil
-}
-
-func ensureToken(file string) (string, error) {
-	if !missing(file) {
-		return auth.ReadToken(file)
-	}
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return "", err
-	}
-	token := "toolgate_admin_" + rand.Text() + rand.Text()
-	return token, disk.Replace(file, []byte(token+"\n"), 0o600)
-}
-
-func missing(file string) bool {
-	_, err := os.Lstat(file)
-	return errors.Is(err, fs.ErrNotExist)
 }

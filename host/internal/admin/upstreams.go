@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/pin"
@@ -105,7 +103,7 @@ func policyText(inForce *rules.Rules) (text, fault string) {
 		return "", ""
 	}
 	read, err := rules.ReadPolicy(inForce.Source)
-	if err != nil || hash(string(read)) != inForce.Hash {
+	if err != nil || policy.Hash(read) != inForce.Hash {
 		return "", "The file is no longer the policy in force. The overview says whether its reload failed."
 	}
 	return string(read), ""
@@ -125,7 +123,7 @@ func (d *upstreamDetail) rate(tools []*upstream.Tool, p *policy.Policy, pins *pi
 			Name: rating.Tool, Description: definition.Get("description").Text(), Category: rating.Category, Risk: rating.Risk,
 			Reason: rating.Why, Unsure: rating.Unsure, Advice: rating.Advice(), RecommendedRule: recommendedRule(rating),
 		}
-		view.Verdict, view.Rule = verdict(p, rating.Tool)
+		view.Verdict, view.Rule = p.Verdict(rating.Tool)
 		view.Line = p.Position(view.Rule).Line
 		if view.Verdict != "hidden" && pins != nil && !pins.Holds(rating.Tool, definition) {
 			view.Verdict, view.Rule, view.Line = "deny", "", 0
@@ -139,34 +137,4 @@ func recommendedRule(rating risk.Rating) string {
 		return diag.Visible(fmt.Sprintf(`"hide": [%s]`, wire.Quote(rating.Tool)))
 	}
 	return diag.Visible(fmt.Sprintf("%s: %s", wire.Quote(rating.Tool), rating.Rule))
-}
-
-// verdict is what the policy says of a tool whatever its arguments, and where.
-func verdict(p *policy.Policy, tool string) (verdict, rule string) {
-	call := &policy.Call{Tool: tool}
-	if d := p.Judge(call); d != nil && d.Hidden {
-		return "hidden", d.Rule
-	} else if d != nil && d.Code == policy.ToolDenied {
-		return "deny", d.Rule
-	}
-	entry := jsontext.Pointer("/tools").AppendToken(tool)
-	if rule, _ := p.Approval(call); rule == string(entry.AppendToken("action")) {
-		return "require_approval", rule
-	}
-	if rule = policy.DefaultRule; stands(p, entry) {
-		rule = string(entry)
-	}
-	conditional := len(p.Plugins(tool)) > 0 || stands(p, "/all_tools/limits/0")
-	for _, key := range []jsontext.Pointer{"/require/0", "/deny_if/0", "/approve_if/0", "/limits/0", "/rate_limit"} {
-		conditional = conditional || stands(p, entry+key)
-	}
-	if conditional {
-		return "conditional", rule
-	}
-	return "allow", rule
-}
-
-// stands reports whether the policy has a rule: one that it lacks has its parent's position.
-func stands(p *policy.Policy, rule jsontext.Pointer) bool {
-	return p.Position(string(rule)) != p.Position(string(rule.Parent()))
 }

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -64,30 +62,7 @@ type Desk struct {
 	scrubbed atomic.Int64 // the space's version when the store's journal was last emptied
 }
 
-func decode(data []byte, err error) (*record, error) {
-	if data == nil || err != nil {
-		return nil, err
-	}
-	r := new(record)
-	if err := json.Unmarshal(data, r); err != nil {
-		return nil, fmt.Errorf("an approval's record is damaged: %w", err)
-	}
-	if r.Format != format {
-		return nil, fmt.Errorf("an approval's record has format %d, which this toolgate does not read; upgrade it", r.Format)
-	}
-	return r, nil
-}
-
-func decodeAll(stored map[string][]byte, err error) (records []*record, _ error) {
-	for _, data := range stored {
-		r, err := decode(data, nil)
-		if err != nil {
-			return nil, err
-		}
-		records = append(records, r)
-	}
-	return records, err
-}
+var codec = store.Codec[record]{Noun: "approval", Newest: format, FormatOf: func(r *record) int { return r.Format }}
 
 func (d *Desk) expired(r *record) bool { return d.Now().After(r.Expires) }
 
@@ -113,7 +88,7 @@ func (d *Desk) scrub(ctx context.Context) {
 }
 
 func (d *Desk) pending(ctx context.Context) ([]*record, error) {
-	records, err := decodeAll(d.Store.List(ctx, space, requestPrefix))
+	records, err := codec.DecodeValues(d.Store.List(ctx, space, requestPrefix))
 	return slices.DeleteFunc(records, func(r *record) bool { return !d.waiting(r) }), err
 }
 
@@ -144,13 +119,16 @@ var ErrNotPending = errors.New("no such approval is pending")
 
 const maxNote = 2000
 
+// ErrLongNote refuses a decision for the size of its note.
+var ErrLongNote = fmt.Errorf("a note is at most %d bytes long", maxNote)
+
 // Decide settles a request. The decision stands for as long as the request could wait.
 func (d *Desk) Decide(ctx context.Context, id string, approve bool, by, note string) (decided *Request, err error) {
 	if len(note) > maxNote {
-		return nil, fmt.Errorf("a note is at most %d bytes long", maxNote)
+		return nil, ErrLongNote
 	}
 	err = d.update(ctx, func(tx store.Tx) error {
-		records, err := decodeAll(tx.List(requestPrefix))
+		records, err := codec.DecodeValues(tx.List(requestPrefix))
 		if err != nil {
 			return err
 		}
@@ -174,12 +152,12 @@ func (d *Desk) Decide(ctx context.Context, id string, approve bool, by, note str
 // Sweep erases the requests that have expired.
 func (d *Desk) Sweep(ctx context.Context) error {
 	d.scrub(ctx)
-	records, err := decodeAll(d.Store.List(ctx, space, requestPrefix))
+	records, err := codec.DecodeValues(d.Store.List(ctx, space, requestPrefix))
 	if !slices.ContainsFunc(records, d.expired) {
 		return err
 	}
 	return d.update(ctx, func(tx store.Tx) error {
-		records, err := decodeAll(tx.List(requestPrefix))
+		records, err := codec.DecodeValues(tx.List(requestPrefix))
 		for _, r := range records {
 			if d.expired(r) {
 				err = errors.Join(err, erase(tx, r))

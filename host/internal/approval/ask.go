@@ -35,7 +35,7 @@ var (
 func (d *Desk) Ask(ctx context.Context, q *Question) (answer *Request, opened bool, err error) {
 	key := q.key()
 	err = d.update(ctx, func(tx store.Tx) error {
-		r, err := decode(tx.Get(key))
+		r, err := codec.Decode(tx.Get(key))
 		if err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func (d *Desk) Ask(ctx context.Context, q *Question) (answer *Request, opened bo
 }
 
 func (d *Desk) open(tx store.Tx, q *Question, key string) (*Request, error) {
-	others, err := decodeAll(tx.List(requestPrefix + q.GrantID + "/"))
+	others, err := codec.DecodeValues(tx.List(requestPrefix + q.GrantID + "/"))
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (d *Desk) Await(ctx context.Context, q *Question, id string) bool {
 			return false
 		case <-ticker.C:
 		}
-		if r, err := decode(d.Store.Get(ctx, space, key)); err == nil && (!d.waiting(r) || r.ID != id) {
+		if r, err := codec.Decode(d.Store.Get(ctx, space, key)); err == nil && (!d.waiting(r) || r.ID != id) {
 			return ctx.Err() == nil
 		}
 	}

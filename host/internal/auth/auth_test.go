@@ -141,6 +141,24 @@ func TestDeclaredGrantStaysRevokedUntilRotated(t *testing.T) {
 	})
 }
 
+func TestARevokedTokenStaysRevokedOnceItsNameIsReused(t *testing.T) {
+	run(t, func(f *fixture) {
+		token, table := must(ReadToken(f.file)), f.Config.Grants["alice"]
+		must(f.Revoke(f.Context(), "alice"))
+		f.Config.Grants = nil
+		f.declare(nil)
+		successor := f.create("alice", time.Time{})
+
+		f.Config.Grants = map[string]*config.Grant{"bob": table}
+		listed := must(f.List(f.Context()))
+		f.expect(len(listed) == 2 && listed[1].Status() == "revoked", "bob is listed as revoked before a gateway has seen him")
+		f.declare(f.Config.Grants)
+		f.rejects(token, "revoked")
+		f.accepts(successor)
+		f.accepts(f.rotate("bob"))
+	})
+}
+
 func TestChangedDeclarations(t *testing.T) {
 	run(t, func(f *fixture) {
 		token := must(ReadToken(f.file))

@@ -25,10 +25,10 @@ func declare(tx store.Tx, declared map[string]*config.Grant) error {
 }
 
 func addDeclared(tx store.Tx, records map[string]*record, hashes map[string]string) error {
-	revoked, err := checkDeclared(records, hashes)
-	if err != nil {
+	if err := checkDeclared(records, hashes); err != nil {
 		return err
 	}
+	revoked := revokedHashes(records)
 	for name, hash := range hashes {
 		r := records[name]
 		if r == nil || !r.Declared {
@@ -47,23 +47,20 @@ func addDeclared(tx store.Tx, records map[string]*record, hashes map[string]stri
 }
 
 // checkDeclared refuses declarations that take a created grant's name or token.
-// It returns the revoked tokens, which a new declaration must not bring back.
-func checkDeclared(records map[string]*record, hashes map[string]string) (map[string]bool, error) {
-	owners, revoked := map[string]string{}, map[string]bool{}
+func checkDeclared(records map[string]*record, hashes map[string]string) error {
+	owners := map[string]string{}
 	for name, hash := range hashes {
 		owners[hash] = name
 	}
 	for name, r := range records {
 		switch {
-		case r.Revoked:
-			revoked[r.Hash] = true
 		case r.created() && hashes[name] != "":
-			return nil, fmt.Errorf("grant %q is declared in the configuration and was also made with 'grant create'; rename the declared one, or run 'toolgate grant revoke %s'", name, name)
+			return fmt.Errorf("grant %q is declared in the configuration and was also made with 'grant create'; rename the declared one, or run 'toolgate grant revoke %s'", name, name)
 		case r.created() && owners[r.Hash] != "":
-			return nil, fmt.Errorf("grants %q and %q have the same token; delete the token file of %[1]q to have one generated", owners[r.Hash], name)
+			return fmt.Errorf("grants %q and %q have the same token; delete the token file of %[1]q to have one generated", owners[r.Hash], name)
 		}
 	}
-	return revoked, nil
+	return nil
 }
 
 func forgetUndeclared(tx store.Tx, records map[string]*record, declared map[string]*config.Grant) (err error) {

@@ -60,7 +60,7 @@ func seed(tx store.Tx, declared map[string]*config.Grant) (seeding, error) {
 				done.differing = append(done.differing, name)
 			}
 		case hashes[name] == "":
-			done.generated[name] = newToken()
+			done.generated[name] = newToken(tokenPrefix)
 			fresh[name] = hashToken(done.generated[name])
 		default:
 			fresh[name] = hashes[name]

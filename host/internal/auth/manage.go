@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
@@ -15,7 +16,12 @@ import (
 
 const nameRule = "use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit"
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var validName = regexp.MustCompile("^" + config.NamePattern + "$")
+
+// Refusal is an error of a Manager that lies in what was asked, not in the store or a file.
+type Refusal struct{ error }
+
+func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 
 // Manager changes grants in the store, from where running gateways pick them up.
 type Manager struct {
@@ -29,15 +35,15 @@ func (m Manager) Create(ctx context.Context, want Grant) (*Grant, string, error)
 	if err := m.checkNew(&want); err != nil {
 		return nil, "", err
 	}
-	token, r := newToken(), newRecord()
+	token, r := newToken(tokenPrefix), newRecord()
 	r.Hash, r.Upstream, r.Policy, r.Labels, r.Expires = hashToken(token), want.Upstream, want.Policy, want.Labels, want.Expires
 	err := m.Store.Update(ctx, Space, func(tx store.Tx) error {
-		old, err := get(tx, want.Name)
+		old, err := codec.Decode(tx.Get(want.Name))
 		if err != nil {
 			return err
 		}
 		if old.created() {
-			return fmt.Errorf("grant %q already exists; rotate it for a new token, or revoke it to free the name", want.Name)
+			return refuse("grant %q already exists; rotate it for a new token, or revoke it to free the name", want.Name)
 		}
 		return put(tx, want.Name, r)
 	})
@@ -50,17 +56,17 @@ func (m Manager) Create(ctx context.Context, want Grant) (*Grant, string, error)
 func (m Manager) checkNew(want *Grant) error {
 	switch {
 	case !validName.MatchString(want.Name):
-		return fmt.Errorf("%q cannot name a grant; %s", want.Name, nameRule)
+		return refuse("%q cannot name a grant; %s", want.Name, nameRule)
 	case m.Config.Grants[want.Name] != nil:
-		return fmt.Errorf("grant %q already exists: it is declared in %s", want.Name, m.Config.Path)
+		return refuse("grant %q already exists: it is declared in %s", want.Name, m.Config.Path)
 	case m.Config.Upstreams[want.Upstream] == nil:
-		return fmt.Errorf("%s has no upstream %q%s", m.Config.Path, want.Upstream, suggest(want.Upstream, slices.Sorted(maps.Keys(m.Config.Upstreams))))
+		return refuse("%s has no upstream %q%s", m.Config.Path, want.Upstream, suggest(want.Upstream, slices.Sorted(maps.Keys(m.Config.Upstreams))))
 	case want.refusal() != nil:
-		return fmt.Errorf("the expiry %s has already passed", want.Expires.Format(time.RFC3339))
+		return refuse("the expiry %s has already passed", want.Expires.Format(time.RFC3339))
 	}
 	for key := range want.Labels {
 		if !validName.MatchString(key) {
-			return fmt.Errorf("%q cannot name a label; %s", key, nameRule)
+			return refuse("%q cannot name a label; %s", key, nameRule)
 		}
 	}
 	return nil
@@ -69,7 +75,7 @@ func (m Manager) checkNew(want *Grant) error {
 // Rotate replaces a grant's token and keeps its ID. For a declared grant it
 // rewrites the token file and lifts a revocation.
 func (m Manager) Rotate(ctx context.Context, name string) (*Grant, string, error) {
-	token := newToken()
+	token := newToken(tokenPrefix)
 	g, err := m.change(ctx, name, func(r *record) error {
 		if err := m.checkRotation(name, r); err != nil {
 			return err
@@ -90,11 +96,11 @@ func (m Manager) checkRotation(name string, r *record) error {
 	g := r.grant(name, m.Config.Grants)
 	switch {
 	case g == nil:
-		return fmt.Errorf("grant %q is no longer declared in %s", name, m.Config.Path)
+		return refuse("grant %q is no longer declared in %s", name, m.Config.Path)
 	case !g.Declared && g.refusal() != nil:
-		return fmt.Errorf("grant %q is %s; create it again", name, g.Status())
+		return refuse("grant %q is %s; create it again", name, g.Status())
 	case g.expired():
-		return fmt.Errorf("grant %q is expired; change its expiry in %s", name, m.Config.Path)
+		return refuse("grant %q is expired; change its expiry in %s", name, m.Config.Path)
 	}
 	return nil
 }
@@ -113,14 +119,15 @@ func (m Manager) List(ctx context.Context) ([]*Grant, error) {
 	if err != nil {
 		return nil, err
 	}
+	revoked := revokedHashes(records)
 	for name := range m.Config.Grants {
 		if m.unrecorded(name, records[name]) {
-			records[name] = &record{Declared: true}
+			records[name] = &record{Declared: true, Revoked: revoked[m.hashOnFile(name)]}
 		}
 	}
 	var grants []*Grant
 	for name, r := range records {
-		if g := r.grant(name, m.Config.Grants); g != nil {
+		if g := r.grant(name, m.Config.Grants); g != nil && !strings.HasPrefix(name, retiredPrefix) {
 			grants = append(grants, g)
 		}
 	}
@@ -130,6 +137,15 @@ func (m Manager) List(ctx context.Context) ([]*Grant, error) {
 // unrecorded reports whether name is declared but no gateway has recorded that.
 func (m Manager) unrecorded(name string, r *record) bool {
 	return m.Config.Grants[name] != nil && (r == nil || !r.Declared && !r.created())
+}
+
+// hashOnFile is empty for a broken token file, which must not stand in the way of revoking or rotating.
+func (m Manager) hashOnFile(name string) string {
+	token, err := ReadToken(m.Config.Grants[name].TokenFile)
+	if err != nil {
+		return ""
+	}
+	return hashToken(token)
 }
 
 func (m Manager) change(ctx context.Context, name string, edit func(*record) error) (*Grant, error) {
@@ -154,20 +170,16 @@ func (m Manager) change(ctx context.Context, name string, edit func(*record) err
 }
 
 func (m Manager) find(tx store.Tx, name string) (*record, error) {
-	r, err := get(tx, name)
+	r, err := codec.Decode(tx.Get(name))
 	if err != nil {
 		return nil, err
 	}
 	if m.unrecorded(name, r) {
 		r = newRecord()
-		r.Declared = true
-		// A broken token file must not stand in the way of revoking or rotating.
-		if token, err := ReadToken(m.Config.Grants[name].TokenFile); err == nil {
-			r.Hash = hashToken(token)
-		}
+		r.Declared, r.Hash = true, m.hashOnFile(name)
 	}
 	if r == nil {
-		return nil, fmt.Errorf("there is no grant %q; 'toolgate grant list' shows them", name)
+		return nil, refuse("there is no grant %q; 'toolgate grant list' shows them", name)
 	}
 	return r, nil
 }

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"crypto/rand"
-	"fmt"
 	"strings"
 	"time"
 
@@ -15,6 +14,8 @@ import (
 const (
 	Space        = "grants"
 	recordFormat = 1
+	// retiredPrefix, which starts no name, keys the revoked tokens that their grants have left behind.
+	retiredPrefix = "revoked/"
 )
 
 // record is a grant in the store, under its name. A declared grant's upstream,
@@ -57,42 +58,33 @@ func (r *record) created() bool {
 	return r != nil && !r.Declared && r.grant("", nil).refusal() == nil
 }
 
-func decode(name string, data []byte) (*record, error) {
-	var r record
-	err := json.Unmarshal(data, &r)
-	if r.Format > recordFormat {
-		return nil, fmt.Errorf("the stored grant %q has format %d and this toolgate knows formats up to %d; use a newer toolgate", name, r.Format, recordFormat)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the stored grant %q is damaged: %w", name, err)
-	}
-	return &r, nil
-}
+var codec = store.Codec[record]{Noun: "grant", Newest: recordFormat, FormatOf: func(r *record) int { return r.Format }}
 
 // decodeAll takes the results of a List.
-func decodeAll(found map[string][]byte, err error) (map[string]*record, error) {
-	if err != nil {
-		return nil, err
-	}
-	records := make(map[string]*record, len(found))
-	for name, data := range found {
-		if records[name], err = decode(name, data); err != nil {
-			return nil, err
+var decodeAll = codec.DecodeAll
+
+// revokedHashes are the tokens that a declaration must not bring back.
+func revokedHashes(records map[string]*record) map[string]bool {
+	revoked := map[string]bool{}
+	for _, r := range records {
+		if r.Revoked && r.Hash != "" {
+			revoked[r.Hash] = true
 		}
 	}
-	return records, nil
+	return revoked
 }
 
-// get is nil if there is no such record.
-func get(tx store.Tx, name string) (*record, error) {
-	data, err := tx.Get(name)
-	if data == nil || err != nil {
-		return nil, err
-	}
-	return decode(name, data)
-}
-
+// put never forgets a revoked token: one that r displaces gets a record of its own.
 func put(tx store.Tx, name string, r *record) error {
+	old, err := codec.Decode(tx.Get(name))
+	if err == nil && old != nil && old.Revoked && old.Hash != "" && old.Hash != r.Hash {
+		retired := newRecord()
+		retired.Hash, retired.Revoked = old.Hash, true
+		err = put(tx, retiredPrefix+old.Hash, retired)
+	}
+	if err != nil {
+		return err
+	}
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err

@@ -25,10 +25,10 @@ const (
 	maxTokenLength = 4096
 )
 
-func newToken() string {
+func newToken(prefix string) string {
 	var secret [32]byte
 	rand.Read(secret[:])
-	return tokenPrefix + hex.EncodeToString(secret[:])
+	return prefix + hex.EncodeToString(secret[:])
 }
 
 // hashToken needs no salt or stretching, since tokens are long and random.
@@ -55,6 +55,23 @@ func ReadToken(file string) (string, error) {
 	return token, nil
 }
 
+// ReadTokenIfAny is "" for a missing file. A link that leads nowhere is an error.
+func ReadTokenIfAny(file string) (string, error) {
+	if missing(file) {
+		return "", nil
+	}
+	return ReadToken(file)
+}
+
+// EnsureToken reads a token file, or makes a missing one with a token that starts with prefix.
+func EnsureToken(file, prefix string) (string, error) {
+	if !missing(file) {
+		return ReadToken(file)
+	}
+	token := newToken(prefix)
+	return token, writeToken(file, token)
+}
+
 // Check reports the token files that Open would refuse. It writes nothing.
 func Check(declared map[string]*config.Grant) diag.Problems {
 	_, problems := readHashes(declared)
@@ -68,12 +85,12 @@ func readHashes(declared map[string]*config.Grant) (map[string]string, diag.Prob
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		file := declared[name].TokenFile
 		identity := "file " + file // grants that share a missing file would share its token
-		if !missing(file) {
-			token, err := ReadToken(file)
-			if err != nil {
-				problems.Add(diag.Position{File: file}, "grant %q: %v; fix the file, or delete it to have a token generated", name, err)
-				continue
-			}
+		token, err := ReadTokenIfAny(file)
+		if err != nil {
+			problems.Add(diag.Position{File: file}, "grant %q: %v; fix the file, or delete it to have a token generated", name, err)
+			continue
+		}
+		if token != "" {
 			identity = hashToken(token)
 			hashes[name] = identity
 		}
@@ -100,8 +117,8 @@ func ensureTokens(declared map[string]*config.Grant) (map[string]string, error) 
 		if hashes[name] != "" {
 			continue
 		}
-		token := newToken()
-		if err := writeToken(grant.TokenFile, token); err != nil {
+		token, err := EnsureToken(grant.TokenFile, tokenPrefix)
+		if err != nil {
 			return nil, err
 		}
 		hashes[name] = hashToken(token)

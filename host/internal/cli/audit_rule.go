@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
@@ -24,20 +21,18 @@ type quotedRule struct {
 // quoteRule quotes only a file that still has the recorded hash, since any other
 // could show a rule that did not decide the call.
 func (a *app) quoteRule(d *audit.Decision) quotedRule {
-	at := regexp.MustCompile(`^(.+):(\d+):(\d+)$`).FindStringSubmatch(d.RuleAt)
-	if at == nil {
+	at, ok := diag.ParsePosition(d.RuleAt)
+	if !ok {
 		return quotedRule{}
 	}
-	line, _ := strconv.Atoi(at[2])
-	column, _ := strconv.Atoi(at[3])
 	state := "unreadable"
-	for _, source := range a.policyCandidates(at[1]) {
+	for _, source := range a.policyCandidates(at.File) {
 		text, err := rules.ReadPolicy(source)
 		if err != nil {
 			continue
 		}
-		if fmt.Sprintf("%x", sha256.Sum256(text)) == d.PolicyHash {
-			return quotedRule{ruleLine(string(text), line, column), "unchanged"}
+		if policy.Hash(text) == d.PolicyHash {
+			return quotedRule{ruleLine(string(text), at.Line, at.Column), "unchanged"}
 		}
 		state = "changed"
 	}

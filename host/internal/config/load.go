@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"io/fs"
 	"maps"
 	"math"
 	"net"
@@ -16,8 +15,11 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
+// NamePattern matches the name of an upstream, a grant, a plugin or a label.
+const NamePattern = `[A-Za-z0-9][A-Za-z0-9._-]{0,63}`
+
 var (
-	validName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+	validName   = regexp.MustCompile("^" + NamePattern + "$")
 	validSHA256 = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 )
 
@@ -56,11 +58,8 @@ func Parse(path string, text []byte) (*Config, error) {
 }
 
 func unreadable(path string, err error) diag.Problems {
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		err = cause.Err
-	}
 	var problems diag.Problems
-	problems.Add(diag.Position{File: path}, "cannot read the configuration: %v; name it with -c FILE", err)
+	problems.Add(diag.Position{File: path}, "cannot read the configuration: %v; name it with -c FILE", diag.Cause(err))
 	return problems
 }
 
@@ -115,11 +114,17 @@ func (c *Config) readTLS(t *table) {
 	}
 }
 
+// The most that [bounds] can allow, for those who pass messages on and leave the bounds to the gateway.
+const (
+	MaxMessageSize = 1<<30 + 1<<20 // with room for an envelope
+	MaxJSONDepth   = 10_000
+)
+
 func (b *Bounds) read(t *table) {
 	*b = Bounds{
 		RequestSize:       t.size("request_size", 8*mib, kib, gib),
 		ResponseSize:      t.size("response_size", 64*mib, kib, gib),
-		JSONDepth:         t.count("json_depth", 128, 4, 10_000),
+		JSONDepth:         t.count("json_depth", 128, 4, MaxJSONDepth),
 		RequestsPerSecond: t.count("requests_per_second", 500, 0, math.MaxInt32),
 		InFlight:          t.count("in_flight", 256, 1, math.MaxInt32),
 		Sessions:          t.count("sessions", 256, 1, math.MaxInt32),
@@ -135,7 +140,9 @@ func (b *Bounds) read(t *table) {
 }
 
 // DefaultTokenFile is that of a declared grant which names none.
-func (c *Config) DefaultTokenFile(grant string) string { return filepath.Join(c.DataDir, grant+".token") }
+func (c *Config) DefaultTokenFile(grant string) string {
+	return filepath.Join(c.DataDir, grant+".token")
+}
 
 func (c *Config) readGrant(t *table, name string) *Grant {
 	g := &Grant{

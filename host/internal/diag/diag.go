@@ -5,6 +5,8 @@ package diag
 import (
 	"bytes"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -33,6 +35,19 @@ func (p Position) String() string {
 		return p.File
 	}
 	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+var positionText = regexp.MustCompile(`^(.+):(\d{1,9}):(\d{1,9})$`)
+
+// ParsePosition undoes String for a position that has a line.
+func ParsePosition(text string) (p Position, ok bool) {
+	parts := positionText.FindStringSubmatch(text)
+	if parts == nil {
+		return p, false
+	}
+	line, _ := strconv.Atoi(parts[2]) // nine digits fit
+	column, _ := strconv.Atoi(parts[3])
+	return Position{parts[1], line, column}, true
 }
 
 // Problem is one thing wrong with a file. Its message ends with a hint at the fix.

@@ -1,8 +1,10 @@
 package diag
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -25,6 +27,14 @@ func ReadText(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than %d MiB, the bound for a text file", path, MaxFileSize>>20)
 	}
 	return text, err
+}
+
+// Cause drops the operation and path from a file error, for messages that name the file.
+func Cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
 }
 
 // Short is a path as a person would type it: from the working directory, if it

@@ -205,10 +205,8 @@ func (r *request) bind(namedUpstream string) (err error) {
 	}
 	r.settings = r.set.Config
 	r.tenant, r.pins, r.timeout = r.tenantOf(r.grant), r.set.Pins(u.Name), u.Timeout
-	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Opener: r.rules}
-	if u.Isolation == config.IsolateShared && u.Policy != "" { // not whichever grant comes first
-		r.route.Opener, err = r.set.For(r.http.Context(), u.Name, "")
-	}
+	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name}
+	r.route.Opener, err = r.set.Opener(r.http.Context(), u, r.rules)
 	return err
 }
 

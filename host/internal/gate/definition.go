@@ -25,7 +25,8 @@ func (p *passage) checkDefinition(ctx context.Context) *refusal {
 	if rule == "" {
 		return nil
 	}
-	mismatch, err := p.schemas.Check(definition.Get("inputSchema"), p.judged.Arguments)
+	shown := func(path []string) []string { return p.Rules.RedactPath(p.judged.Arguments, path) }
+	mismatch, err := p.schemas.Check(definition.Get("inputSchema"), p.judged.Arguments, shown)
 	if err != nil {
 		r := refuse(policy.ArgumentDenied, rule, "The arguments of %s cannot be checked, because the server lists no usable schema for it. Tell the operator.", p.Tool)
 		r.cause = err

@@ -169,6 +169,18 @@ func (g *Gate) Resume(ctx context.Context, c *Call) (denial wire.Reply, denied b
 	return wire.Reply{}, false
 }
 
+// stage is one of admit's checks, in their order.
+type stage int
+
+const (
+	atPolicy stage = iota
+	atDefinition
+	atHandles
+	atLimits
+	atPlugins
+	atApproval
+)
+
 // admit runs the checks in order. The first refusal wins.
 func (p *passage) admit(ctx context.Context) *refusal {
 	p.stage = atPolicy
@@ -184,7 +196,7 @@ func (p *passage) admit(ctx context.Context) *refusal {
 		return r
 	}
 	p.stage = atLimits
-	if r := p.enforce(p.reserve(ctx)); r != nil {
+	if r := p.enforce(p.reserve(ctx, p.dry)); r != nil {
 		return r
 	}
 	p.stage = atPlugins

@@ -31,10 +31,32 @@ func (p *passage) claimHandles(ctx context.Context) *refusal {
 			return unreachable(err)
 		}
 	}
-	if p.ticket, denial, err = p.Handles.Admit(ctx, caller, steps); err != nil {
+	if !p.dry && !p.Rules.Report && slices.ContainsFunc(steps, policy.Step.Reserves) && p.reserve(ctx, true) != nil {
+		if r := p.refuseOverLimit(ctx, caller, steps); r != nil {
+			return r
+		}
+	}
+	return p.admitSteps(ctx, caller, steps)
+}
+
+func (p *passage) admitSteps(ctx context.Context, caller handle.Caller, steps []policy.Step) *refusal {
+	ticket, denial, err := p.Handles.Admit(ctx, caller, steps)
+	if p.ticket = ticket; err != nil {
 		return p.unavailable("check who owns what", err)
 	}
 	return byPolicy(denial)
+}
+
+// refuseOverLimit denies in the usual order a call that its limits will not let
+// through, without committing a place for it first: denied calls are free, so they
+// must not keep the store writing. It is nil if the quota has returned meanwhile.
+func (p *passage) refuseOverLimit(ctx context.Context, caller handle.Caller, steps []policy.Step) *refusal {
+	defer p.refund(ctx)
+	caller.Dry = true
+	if r := p.admitSteps(ctx, caller, steps); r != nil {
+		return r
+	}
+	return p.reserve(ctx, false)
 }
 
 // namedHandle is the "handle" of a plugin's input.

@@ -2,14 +2,17 @@ package gate
 
 import (
 	"context"
+	"slices"
 	"strings"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
-// reserve takes from all of the call's counters, or from none.
-func (p *passage) reserve(ctx context.Context) *refusal {
+// reserve takes from all of the call's counters, or from none. A dry run takes nothing.
+func (p *passage) reserve(ctx context.Context, dry bool) *refusal {
 	charges, denial := p.Rules.Charges(&p.judged)
 	if denial != nil || len(charges) == 0 || p.resumed {
 		return byPolicy(denial)
@@ -19,7 +22,7 @@ func (p *passage) reserve(ctx context.Context) *refusal {
 		wanted[i] = p.counter(p.Call, charge.Limit)
 		wanted[i].Amount = charge.Amount
 	}
-	if p.dry {
+	if dry {
 		return p.previewReserve(ctx, charges, wanted)
 	}
 	reservation, exceeded, err := p.Counters.Reserve(ctx, wanted)
@@ -32,6 +35,22 @@ func (p *passage) reserve(ctx context.Context) *refusal {
 		return r
 	}
 	p.reservation = &reservation
+	return nil
+}
+
+// previewReserve is reserve without the taking.
+func (p *passage) previewReserve(ctx context.Context, charges []policy.Charge, wanted []store.Charge) *refusal {
+	used, err := p.Counters.Usage(ctx, wanted)
+	if err != nil {
+		return p.unavailable("read its counters", err)
+	}
+	for i, charge := range charges {
+		if charge.Amount > charge.Limit.Max-used[i] {
+			r := byPolicy(charge.Denial(p.Tool, charge.Limit.Window))
+			r.Reason += " (That wait is the most that it can be.)"
+			return r
+		}
+	}
 	return nil
 }
 
@@ -71,4 +90,32 @@ func (p *passage) refund(ctx context.Context) {
 		p.Log.Warn("a call that did not run stays charged", "grant", p.Grant.Name, "error", err)
 	}
 	p.reservation = nil
+}
+
+// Quota is how much of a counter is used.
+type Quota struct {
+	Counter string       `json:"counter"`
+	Scope   policy.Scope `json:"scope"`
+	Window  int64        `json:"window_s"`
+	Max     int64        `json:"max"`
+	Used    int64        `json:"used"`
+}
+
+// Quotas is a grant's use of its policy's counters. Those of sessions are left
+// out, since a grant has many.
+func (g *Gate) Quotas(ctx context.Context, grant *auth.Grant, r *rules.Rules) ([]Quota, error) {
+	call := &Call{Grant: grant, Rules: r}
+	var quotas []Quota
+	var counters []store.Charge
+	for _, limit := range r.Limits() {
+		quota := Quota{Counter: limit.Counter, Scope: limit.Scope, Window: int64(limit.Window.Seconds()), Max: limit.Max}
+		if limit.Scope != policy.ScopeSession && !slices.Contains(quotas, quota) {
+			quotas, counters = append(quotas, quota), append(counters, g.counter(call, limit))
+		}
+	}
+	used, err := g.Counters.Usage(ctx, counters)
+	for i := range used {
+		quotas[i].Used = used[i]
+	}
+	return quotas, err
 }

@@ -78,7 +78,7 @@ func (t *Ticket) admit(ctx context.Context, steps []policy.Step) error {
 		return err
 	}
 	t.holdNames()
-	if !slices.ContainsFunc(steps, reserves) {
+	if !slices.ContainsFunc(steps, policy.Step.Reserves) {
 		return t.resolve(get, steps)
 	}
 	err := t.registry.Store.Update(ctx, space, func(tx store.Tx) error {
@@ -97,8 +97,6 @@ func (t *Ticket) admit(ctx context.Context, steps []policy.Step) error {
 }
 
 var errUndo = errors.New("a dry run is undone")
-
-func reserves(s policy.Step) bool { return s.Role == policy.Create || s.Role == policy.Extend }
 
 // place is a handle of that kind as the caller would create it, without ids.
 func (t *Ticket) place(kind *policy.Kind) *Handle {
@@ -184,7 +182,12 @@ func shiftExpiry(tx store.Tx, c *claim, by time.Duration) error {
 }
 
 func checkLifetime(kind *policy.Kind, life time.Duration) error {
-	if kind.MaxLifetime > 0 && life > kind.MaxLifetime {
+	switch {
+	case kind.MaxLifetime == 0:
+	case life == 0:
+		return deny(policy.ArgumentDenied, kind.Rule+"/max_lifetime",
+			"a %s may live for %.0f s in all, and this one would never expire. Ask for one that does.", kind.Name, kind.MaxLifetime.Seconds())
+	case life > kind.MaxLifetime:
 		return deny(policy.ArgumentDenied, kind.Rule+"/max_lifetime",
 			"a %s may live for %.0f s in all, and this would make it %.0f s. Ask for less, or create a new one.", kind.Name, kind.MaxLifetime.Seconds(), life.Seconds())
 	}
@@ -198,8 +201,11 @@ func (t *Ticket) reserveCreation(tx store.Tx, c *claim) error {
 	if err := checkLifetime(c.Kind, c.Duration); err != nil {
 		return err
 	}
-	alive, err := sweep(tx, h.kindPrefix(), now)
+	alive, err := t.registry.sweep(tx, h.kindPrefix(), now)
 	if err != nil {
+		return err
+	}
+	if err := t.sweepEndings(tx, h); err != nil {
 		return err
 	}
 	if err := t.checkNames(tx, c, h); err != nil {
@@ -222,11 +228,11 @@ func lifeIfUnknown(c *claim) time.Duration {
 }
 
 // sweep removes the expired handles under a prefix, and returns the others.
-func sweep(tx store.Tx, prefix string, now time.Time) ([]*Handle, error) {
+func (r *Registry) sweep(tx store.Tx, prefix string, now time.Time) ([]*Handle, error) {
 	handles, err := decodeAll(tx.List(prefix))
 	return slices.DeleteFunc(handles, func(h *Handle) bool {
 		if h.expired(now) {
-			err = errors.Join(err, remove(tx, h))
+			err = errors.Join(err, r.remove(tx, h))
 		}
 		return h.expired(now)
 	}), err
@@ -236,13 +242,17 @@ func sweep(tx store.Tx, prefix string, now time.Time) ([]*Handle, error) {
 // would look up first.
 func (t *Ticket) checkNames(tx store.Tx, c *claim, h *Handle) error {
 	for _, id := range h.IDs {
+		kept, err := t.keptForAnother(tx, h, id)
+		if err != nil {
+			return err
+		}
 		switch holder, err := getter(tx.Get).find(h, id); {
 		case err != nil:
 			return err
 		case holder == nil && t.registry.busy.has(h.nameKey(id)):
 			return deny(policy.NotOwner, c.Rule, "a call that is still running uses the name %s. Choose another name for the %s.", quoted(id), h.Kind)
-		case holder == nil:
-		case holder.GrantID == h.GrantID:
+		case holder == nil && !kept:
+		case holder != nil && holder.GrantID == h.GrantID:
 			return deny(policy.ArgumentDenied, c.Rule, "you already have a %s %s. Use it, or choose another name.", h.Kind, quoted(id))
 		default:
 			return deny(policy.NotOwner, c.Rule, "the name %s is not yours to take. Choose another name for the %s.", quoted(id), h.Kind)

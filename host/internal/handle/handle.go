@@ -10,18 +10,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // The space holds each handle under recordPrefix, and under namePrefix the key
-// of that record for each of its ids.
+// of that record for each of its ids. Replicas also keep endings, under endingPrefix.
 const (
 	space        = "handles"
 	recordPrefix = "h/"
 	namePrefix   = "n/"
+	endingPrefix = "e/"
 	format       = 1
 )
 
@@ -64,27 +63,20 @@ func (h *Handle) nameKey(id string) string {
 	return namePrefix + h.Upstream + "/" + h.Kind + "/" + h.Process + "/" + id
 }
 
+var records = store.Codec[record]{Noun: "handle", Newest: format, FormatOf: func(r *record) int { return r.Format }}
+
 func decode(data []byte, err error) (*Handle, error) {
-	if data == nil || err != nil {
+	r, err := records.Decode(data, err)
+	if r == nil {
 		return nil, err
-	}
-	var r record
-	if err := json.Unmarshal(data, &r); err != nil {
-		return nil, fmt.Errorf("a handle's record is damaged: %w", err)
-	}
-	if r.Format != format {
-		return nil, fmt.Errorf("a handle's record has format %d, which this toolgate does not read; upgrade it", r.Format)
 	}
 	return &r.Handle, nil
 }
 
-func decodeAll(records map[string][]byte, err error) (handles []*Handle, _ error) {
-	for _, data := range records {
-		h, err := decode(data, nil)
-		if err != nil {
-			return nil, err
-		}
-		handles = append(handles, h)
+func decodeAll(stored map[string][]byte, err error) (handles []*Handle, _ error) {
+	all, err := records.DecodeAll(stored, err)
+	for _, r := range all {
+		handles = append(handles, &r.Handle)
 	}
 	return handles, err
 }
@@ -113,11 +105,11 @@ func put(tx store.Tx, h *Handle) error {
 	return err
 }
 
-func remove(tx store.Tx, h *Handle) error {
+func (r *Registry) remove(tx store.Tx, h *Handle) error {
 	for _, id := range h.IDs {
 		key, err := tx.Get(h.nameKey(id))
 		if string(key) == h.key() {
-			err = tx.Delete(h.nameKey(id))
+			err = errors.Join(tx.Delete(h.nameKey(id)), r.noteEnding(tx, h, id))
 		}
 		if err != nil {
 			return err
@@ -187,7 +179,7 @@ func (r *Registry) forget(ctx context.Context, handles []*Handle) error {
 	}
 	return r.Store.Update(ctx, space, func(tx store.Tx) (err error) {
 		for _, h := range handles {
-			err = errors.Join(err, remove(tx, h))
+			err = errors.Join(err, r.remove(tx, h))
 		}
 		return err
 	})

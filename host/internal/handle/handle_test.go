@@ -128,6 +128,14 @@ func TestExtensionsAddUpToTheLifetime(t *testing.T) {
 	w.call("a", "run", `{"box":"x"}`, "", policy.NotOwner)
 }
 
+func TestMaxLifetimeRefusesWhatWouldNeverExpire(t *testing.T) {
+	w := newWorld(t)
+	const unlessKept = `"expires_in": {"when": [{"path": "args.keep", "op": "exists", "value": false}], `
+	w.policy, _ = policy.Parse("boxes.json", []byte(strings.Replace(boxes, `"expires_in": {`, unlessKept, 1)))
+	w.call("a", "make", `{"keep":true}`, made("x"), policy.ArgumentDenied)
+	w.call("a", "make", `{}`, made("x"), "")
+}
+
 func TestListingsShowOnlyTheCallers(t *testing.T) {
 	w := newWorld(t)
 	w.call("a", "make", `{}`, made("mine"), "")
@@ -158,6 +166,8 @@ func TestSlipsInAHandleRuleAreErrors(t *testing.T) {
 		{`"result.data[*].id"`, `"result.data"`}:            "with one [*]",
 		{`"id": "args.box"`, `"id": "result.box"`}:          "no result yet",
 		{`"handles"`, `"redact": ["args.name"], "handles"`}: "would be stored",
+		{`"handles"`, `"redact": ["args.box"], "handles"`}:  "would be stored",
+		{`"handles"`, `"redact": ["args.ttl"], "handles"`}:  "would be stored",
 		{`"tool": "run"`, `"tool": "run*"`}:                 "would match no tool",
 		{`"optional"`, `"optinal"`}:                         `did you mean "optional"`,
 	} {

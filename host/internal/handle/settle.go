@@ -13,7 +13,7 @@ import (
 
 // Changes reports whether the call's outcome must be recorded.
 func (t *Ticket) Changes() bool {
-	return !t.caller.Dry && slices.ContainsFunc(t.claims, func(c claim) bool { return c.Role == policy.Release || reserves(*c.Step) })
+	return !t.caller.Dry && slices.ContainsFunc(t.claims, func(c claim) bool { return c.Role == policy.Release || c.Reserves() })
 }
 
 // Cancel gives back what a call reserved that never reached the upstream.
@@ -44,7 +44,7 @@ func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outc
 				err = errors.Join(err, shiftExpiry(tx, c, -c.Duration))
 			case c.Role == policy.Release && o.Fate == policy.Succeeded:
 				for _, h := range c.handles {
-					err = errors.Join(err, remove(tx, h))
+					err = errors.Join(err, t.registry.remove(tx, h))
 				}
 			}
 		}
@@ -57,7 +57,7 @@ func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outc
 func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Outcome) error {
 	h := *c.handles[0]
 	if o.Fate == policy.Failed {
-		return remove(tx, &h)
+		return t.registry.remove(tx, &h)
 	}
 	if reserved, err := tx.Get(h.key()); err != nil || reserved == nil && (h.Process != "" || o.Fate == policy.Unknown) {
 		return err // its process has ended, or an operator has released it

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
@@ -31,7 +33,7 @@ type Verifier struct {
 
 	mu        sync.Mutex
 	providers map[string]*provider // by issuer
-	verified  map[[sha256.Size]byte]*pass
+	verified  *simplelru.LRU[[sha256.Size]byte, *pass]
 }
 
 // provider is one version of a provider's settings. Its keys and subjects may
@@ -46,6 +48,7 @@ type provider struct {
 // New is a Verifier of these providers. It fetches no keys until a token needs them.
 func New(providers map[string]*config.Provider, now func() time.Time, log *slog.Logger) *Verifier {
 	v := &Verifier{log: log, now: now}
+	v.verified, _ = simplelru.NewLRU[[sha256.Size]byte, *pass](maxCachedTokens, nil) // fails only for a size below 1
 	v.Configure(providers)
 	return v
 }
@@ -55,7 +58,8 @@ func (v *Verifier) Configure(providers map[string]*config.Provider) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	previous := v.providers
-	v.providers, v.verified = map[string]*provider{}, map[[sha256.Size]byte]*pass{}
+	v.providers = map[string]*provider{}
+	v.verified.Purge()
 	for _, settings := range providers {
 		p := &provider{Provider: settings, keys: &keySource{trust: settings.Trust, now: v.now, log: v.log}, subjects: map[string]*subject{}}
 		if old := previous[p.Issuer]; old != nil && old.Name == p.Name && reflect.DeepEqual(old.Trust, p.Trust) {
@@ -120,7 +124,8 @@ func (v *Verifier) Authenticate(ctx context.Context, token string) (*auth.Grant,
 // passOf verifies a token again whenever its provider's keys have been fetched again.
 func (v *Verifier) passOf(ctx context.Context, digest [sha256.Size]byte, token string) (*pass, error) {
 	v.mu.Lock()
-	p, providers := v.verified[digest], v.providers
+	p, _ := v.verified.Get(digest)
+	providers := v.providers
 	v.mu.Unlock()
 	if p != nil {
 		if keys, _ := p.provider.keys.current(ctx); keys == p.keys {
@@ -139,12 +144,6 @@ func (v *Verifier) admit(digest [sha256.Size]byte, p *pass) (*auth.Grant, error)
 	if !v.now().Before(p.expires) {
 		return nil, errExpired
 	}
-	if v.verified[digest] == nil && len(v.verified) >= maxCachedTokens {
-		for victim := range v.verified {
-			delete(v.verified, victim)
-			break
-		}
-	}
-	v.verified[digest] = p
+	v.verified.Add(digest, p)
 	return v.grantOf(p)
 }

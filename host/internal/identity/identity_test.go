@@ -204,8 +204,8 @@ func TestASubjectLastsAsLongAsItsLastToken(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		w.fails(short, true, "expired")
 		w.fails(w.token(claims{"sub": "ben"}), false, "max_subjects")
-		if grant.Context().Err() != nil || len(w.verified) > maxCachedTokens {
-			t.Errorf("ended: %v; %d tokens cached", grant.Context().Err(), len(w.verified))
+		if grant.Context().Err() != nil || w.verified.Len() > maxCachedTokens {
+			t.Errorf("ended: %v; %d tokens cached", grant.Context().Err(), w.verified.Len())
 		}
 		time.Sleep(3 * time.Hour)
 		if other := w.admits(w.token(claims{"sub": "ben"})); other.ID == grant.ID || grant.Context().Err() == nil {

@@ -74,7 +74,7 @@ func (s *Server) checkAccess(ctx context.Context, token string) (c checkedToken,
 
 // standing finds a ticket's family and grant, if both are alive.
 func (s *Server) standing(ctx context.Context, t ticket) (*family, *auth.Grant, error) {
-	f, err := decodeFamily(s.Store.Get(ctx, space, t.Family))
+	f, err := families.Decode(s.Store.Get(ctx, space, t.Family))
 	if err != nil {
 		return nil, nil, err
 	}

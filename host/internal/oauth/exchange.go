@@ -126,7 +126,7 @@ func (s *Server) rotate(ctx context.Context, o *offer) (*tokens, error) {
 	}
 	var verdict error // apart from Update's error, which would undo the deletion
 	err := s.Store.Update(context.WithoutCancel(ctx), space, func(tx store.Tx) error {
-		f, err := decodeFamily(tx.Get(o.Family))
+		f, err := families.Decode(tx.Get(o.Family))
 		verdict = nil
 		switch {
 		case f == nil:

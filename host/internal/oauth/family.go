@@ -3,7 +3,6 @@ package oauth
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -36,6 +35,8 @@ type family struct {
 	Used        time.Time `json:"used"`
 	Expires     time.Time `json:"expires"`
 }
+
+var families = store.Codec[family]{Noun: "OAuth consent", Newest: familyFormat, FormatOf: func(f *family) int { return f.Format }}
 
 // ticket is what a code or token holds. The signature shows that it was once issued,
 // so reuse is seen without a list of spent ones. The secret, of which the store has
@@ -88,39 +89,20 @@ func (s *Server) Sweep(ctx context.Context) error {
 
 // prune deletes the expired families under a prefix, and has the rest.
 func prune(tx store.Tx, prefix string, now time.Time) (map[string]*family, error) {
-	records, err := tx.List(prefix)
+	live, err := families.DecodeAll(tx.List(prefix))
 	if err != nil {
 		return nil, err
 	}
-	live := map[string]*family{}
-	for key, data := range records {
-		f, err := decodeFamily(data, nil)
-		if err != nil {
-			return nil, err
-		}
+	for key, f := range live {
 		if now.Before(f.Expires) {
-			live[key] = f
-		} else if err := tx.Delete(key); err != nil {
+			continue
+		}
+		if err := tx.Delete(key); err != nil {
 			return nil, err
 		}
+		delete(live, key)
 	}
 	return live, nil
-}
-
-// decodeFamily takes the results of a Get, and is nil if there is no such family.
-func decodeFamily(data []byte, err error) (*family, error) {
-	if data == nil || err != nil {
-		return nil, err
-	}
-	var f family
-	err = json.Unmarshal(data, &f)
-	if f.Format > familyFormat {
-		return nil, fmt.Errorf("a stored OAuth consent has format %d and this toolgate knows formats up to %d; use a newer toolgate", f.Format, familyFormat)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("a stored OAuth consent is damaged: %w", err)
-	}
-	return &f, nil
 }
 
 func putFamily(tx store.Tx, key string, f *family) error {

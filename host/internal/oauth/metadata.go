@@ -7,11 +7,13 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
 
 // mcpPath matches the paths of resources, whether or not their upstream exists,
 // so that strangers cannot probe for names.
-var mcpPath = regexp.MustCompile(`^/mcp(?:/([A-Za-z0-9][A-Za-z0-9._-]{0,63}))?/?$`)
+var mcpPath = regexp.MustCompile(`^/mcp(?:/(` + config.NamePattern + `))?/?$`)
 
 // issuer is the gateway's origin as the client knows it. The Host has been checked.
 func (s *Server) issuer(r *http.Request) string {

@@ -30,6 +30,7 @@ func (p *Policy) readAmount(n *jsonc.Node) *amount {
 	if a.from != nil && a.from.fansOut() {
 		n.Get("path").MustBe("the path of one number, without [*]")
 	}
+	p.refuseRedacted(n.Get("path"), a.from)
 	return a
 }
 

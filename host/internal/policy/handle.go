@@ -76,7 +76,7 @@ func (p *Policy) readKind(n *jsonc.Node) {
 	}
 	n.Need("create", `[{"tool": "launch", "ids": ["result.id"]}]`)
 	weighed := map[string]bool{}
-	for _, role := range []Role{Use, Extend, Release, Create, List} { // ownership is checked before capacity
+	for _, role := range []Role{Use, Extend, Release, Create, List} {
 		for _, entry := range n.Get(string(role)).Elements() {
 			r := p.readHandleRule(entry, kind, role)
 			if r == nil {
@@ -160,7 +160,9 @@ func (p *Policy) readHandleRule(n *jsonc.Node, kind *Kind, role Role) *handleRul
 			ids.MustBe(`a path under "result" with one [*], such as "result.data[*].id"`)
 		}
 	default:
-		r.ids = []*path{readArgumentPath(n.Need("id", `"args.sandbox_id"`))}
+		id := n.Need("id", `"args.sandbox_id"`)
+		r.ids = []*path{readArgumentPath(id)}
+		p.refuseRedacted(id, r.ids[0])
 	}
 	if role == Extend {
 		r.seconds = p.readAmount(n.Need("by", `{"path": "args.ttl", "default": 3600}`))
@@ -192,12 +194,17 @@ func (p *Policy) readCreate(n *jsonc.Node, r *handleRule) {
 // readKeptPath reads the path of one value that is stored and shown to operators.
 func (p *Policy) readKeptPath(n *jsonc.Node) *path {
 	kept := readAnyPath(n)
-	switch {
-	case kept == nil:
-	case kept.ofGrant() || kept.fansOut():
+	if kept != nil && (kept.ofGrant() || kept.fansOut()) {
 		n.MustBe(`the path of one value under "args" or "result", without [*]`)
-	case slices.ContainsFunc(p.redacted, kept.overlaps):
-		n.Fail("%s is under \"redact\", but would be stored and shown; remove it from one of the two", kept.text)
+	} else {
+		p.refuseRedacted(n, kept)
 	}
 	return kept
+}
+
+// refuseRedacted is for the ids, attributes and amounts of handles, which listings and denials show.
+func (p *Policy) refuseRedacted(n *jsonc.Node, shown *path) {
+	if shown != nil && slices.ContainsFunc(p.redacted, shown.overlaps) {
+		n.Fail("%s is under \"redact\", but would be stored and shown; remove it from one of the two", shown.text)
+	}
 }

@@ -30,15 +30,19 @@ func PluginsNamedIn(file string, text []byte) []*PluginUse {
 
 func parse(file string, text []byte) (*Policy, diag.Problems) {
 	var problems diag.Problems
-	hash := sha256.Sum256(text)
-	p := &Policy{File: file, Hash: hex.EncodeToString(hash[:]), root: jsonc.Read(file, text, &problems)}
+	p := &Policy{File: file, Hash: Hash(text), root: jsonc.Read(file, text, &problems)}
 	if p.root.Object("version", "default", "hide", "hide_denied", "methods", "mode", "redact", "all_tools", "tools", "handles", "needs_own_process") {
 		p.read(p.root)
 	}
 	slices.SortFunc(p.limits, func(a, b *Limit) int { return comparePositions(a.At, b.At) })
 	checkCounters(p.limits, &problems)
-	slices.SortStableFunc(problems, func(a, b diag.Problem) int { return comparePositions(a.Position, b.Position) })
-	return p, problems
+	return p, inFileOrder(problems)
+}
+
+// Hash is how decisions name the text of a policy: its SHA-256, in hex.
+func Hash(text []byte) string {
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:])
 }
 
 func comparePositions(a, b diag.Position) int {

@@ -5,7 +5,6 @@ package policy
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
@@ -16,7 +15,7 @@ import (
 // it nor the limits and plugin uses that it returns may be changed.
 type Policy struct {
 	File   string
-	Hash   string // SHA-256 of the text, in hex
+	Hash   string // of the text
 	Report bool   // "mode" is "report"; the answers here stay the same, and the caller relents
 	// NeedsOwnProcess says that only a process per grant keeps agents apart.
 	NeedsOwnProcess bool
@@ -133,7 +132,7 @@ func (p *Policy) ApprovalNote(tool, rule string) string {
 // Lists reports whether tools/list shows the tool.
 func (p *Policy) Lists(tool string) bool {
 	t := p.tool(tool)
-	neverCallable := !p.Report && (t.deniedBy != "" || slices.ContainsFunc(t.denyIf, (*rule).unconditional))
+	neverCallable := !p.Report && always(t.deniedBy, t.denyIf) != ""
 	return p.hiddenBy(tool) == "" && (!p.hideDenied || !neverCallable)
 }
 

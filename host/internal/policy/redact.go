@@ -1,12 +1,16 @@
 package policy
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-const redactedValue = `"[redacted]"`
+const (
+	redactedText  = "[redacted]"
+	redactedValue = `"` + redactedText + `"`
+)
 
 // Redact is arguments with "[redacted]" for the values at the "redact" paths,
 // whatever the case of their names. It does not change arguments.
@@ -15,6 +19,23 @@ func (p *Policy) Redact(arguments wire.Value) wire.Value {
 		arguments = appendRedacted(nil, arguments, secret.steps)
 	}
 	return arguments
+}
+
+// RedactPath is a path of names and indexes into arguments, with "[redacted]" for
+// the part that lies inside a value which Redact takes out.
+func (p *Policy) RedactPath(arguments wire.Value, path []string) []string {
+	v := p.Redact(arguments)
+	for i, name := range path {
+		if string(v) == redactedValue {
+			return append(path[:i:i], redactedText)
+		}
+		if index, err := strconv.Atoi(name); err == nil && v.Kind() == wire.List {
+			v = elementAt(v, index)
+		} else {
+			v = v.Get(name)
+		}
+	}
+	return path
 }
 
 // appendRedacted takes out whole a value that the path cannot step into, since

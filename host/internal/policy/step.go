@@ -21,6 +21,9 @@ type Step struct {
 	rule *handleRule
 }
 
+// Reserves reports whether the step takes a place or some life before the call.
+func (s Step) Reserves() bool { return s.Role == Create || s.Role == Extend }
+
 // Bounds on what is kept of a handle.
 const (
 	maxIDSize        = 512
@@ -29,7 +32,7 @@ const (
 	maxLifeSeconds   = 100 * 365 * 24 * 60 * 60 // still fits a Duration
 )
 
-// Steps is what c would do with handles. Those that name one come before those that create one.
+// Steps is what c would do with handles.
 func (p *Policy) Steps(c *Call) (steps []Step, _ *Denial) {
 	for _, r := range p.handleRules[c.Tool] {
 		when, f := r.when.evaluate(c)

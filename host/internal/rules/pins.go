@@ -21,7 +21,7 @@ func (s *Set) loadPins() (problems diag.Problems) {
 		text, err := diag.ReadText(path)
 		if err != nil {
 			problems.Add(s.Config.Position("upstreams", name, "pins"),
-				"cannot read %s: %v; write it with 'toolgate pin --upstream %s'", diag.Short(path), cause(err), name)
+				"cannot read %s: %v; write it with 'toolgate pin --upstream %s'", diag.Short(path), diag.Cause(err), name)
 			continue
 		}
 		pins, found := pin.Parse(diag.Short(path), text)

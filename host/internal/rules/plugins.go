@@ -50,7 +50,7 @@ func (s *Set) spec(name string) (spec plugin.Spec, err error) {
 func ReadWasm(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w; build it or correct the path", diag.Short(path), cause(err))
+		return nil, fmt.Errorf("cannot read %s: %w; build it or correct the path", diag.Short(path), diag.Cause(err))
 	}
 	defer file.Close()
 	wasm, err := io.ReadAll(io.LimitReader(file, maxWasmSize+1))

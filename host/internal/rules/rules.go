@@ -4,9 +4,7 @@ package rules
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -131,6 +129,15 @@ func (s *Set) For(ctx context.Context, upstream, own string) (*Rules, error) {
 	return r, nil
 }
 
+// Opener is the rules that a grant with the rules own starts u's process with. A
+// shared process gets the upstream's, not those of whichever grant comes first.
+func (s *Set) Opener(ctx context.Context, u *config.Upstream, own *Rules) (*Rules, error) {
+	if u.Isolation == config.IsolateShared && u.Policy != "" {
+		return s.For(ctx, u.Name, "")
+	}
+	return own, nil
+}
+
 // retryAfter is how long a broken policy is not read again.
 const retryAfter = time.Second
 
@@ -169,7 +176,7 @@ func (s *Set) read(ctx context.Context, source string, named diag.Position) (*Ru
 	var problems diag.Problems
 	text, err := ReadPolicy(source)
 	if err != nil {
-		problems.Add(named, "cannot read the policy %s: %v; correct the name or create the file", diag.Short(source), cause(err))
+		problems.Add(named, "cannot read the policy %s: %v; correct the name or create the file", diag.Short(source), diag.Cause(err))
 		return nil, problems
 	}
 	p, problems := policy.Parse(diag.Short(source), text)
@@ -205,14 +212,6 @@ func ReadPolicy(source string) ([]byte, error) {
 		return text, nil
 	}
 	return nil, fmt.Errorf("the presets are %s", strings.Join(policies.Names(), ", "))
-}
-
-// cause drops the operation and path from a file error, for messages that name the file.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
 }
 
 // Reporting is the loaded policies that are in report mode, and so enforce little.

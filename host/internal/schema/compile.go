@@ -47,7 +47,7 @@ func compile(text wire.Value) (*compiled, error) {
 	if _, err := wire.Parse(text, maxSchemaDepth); err != nil {
 		return nil, err
 	}
-	document, err := decode(text, "inputSchema", maxSchemaValues)
+	document, err := decode(text, inSchema, maxSchemaValues)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func compile(text wire.Value) (*compiled, error) {
 func brief(err error) error {
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		if failure, ok := errors.AsType[*jsonschema.ValidationError](invalid.Err); ok {
-			return errors.New(explain("inputSchema", failure))
+			return errors.New(explain(inSchema, failure))
 		}
 	}
 	return errors.New(diag.Visible(diag.Clip(err.Error(), 300)))

@@ -23,8 +23,7 @@ const (
 )
 
 // decode gives v the form that the validator takes, with exact numbers.
-// Its errors call v by that name.
-func decode(v wire.Value, name string, maxValues int) (any, error) {
+func decode(v wire.Value, name namer, maxValues int) (any, error) {
 	tokens := jsontext.NewDecoder(bytes.NewBuffer(v))
 	for values := 0; tokens.PeekKind() != 0; {
 		token, err := tokens.ReadToken()
@@ -32,13 +31,13 @@ func decode(v wire.Value, name string, maxValues int) (any, error) {
 			return nil, err
 		}
 		if token.Kind() == '0' && !tractable(token.String()) {
-			return nil, fmt.Errorf("%s has more than %d digits, or an exponent beyond that", field(name, slices.Collect(tokens.StackPointer().Tokens())), maxDigits)
+			return nil, fmt.Errorf("%s has more than %d digits, or an exponent beyond that", name(slices.Collect(tokens.StackPointer().Tokens())), maxDigits)
 		}
 		if endsValue(tokens) {
 			values++
 		}
 		if values > maxValues {
-			return nil, fmt.Errorf("%s holds more than %d values", name, maxValues)
+			return nil, fmt.Errorf("%s holds more than %d values", name(nil), maxValues)
 		}
 	}
 	return jsonschema.UnmarshalJSON(bytes.NewReader(v))
@@ -55,6 +54,11 @@ func tractable(number string) bool {
 	power, err := strconv.Atoi(exponent)
 	return len(digits) <= maxDigits && (!found || err == nil && -maxDigits <= power && power <= maxDigits)
 }
+
+// namer words a path into the value that is being checked.
+type namer func(path []string) string
+
+func inSchema(path []string) string { return field("inputSchema", path) }
 
 // field writes a path as policies do.
 func field(root string, path []string) string {

@@ -16,10 +16,10 @@ import (
 
 // explain words one cause of a failure, the same one each time. The validator's
 // own messages are never used, since they quote values.
-func explain(root string, failure *jsonschema.ValidationError) string {
+func explain(name namer, failure *jsonschema.ValidationError) string {
 	cause := firstCause(failure)
 	member, complaint := complain(cause.ErrorKind)
-	return field(root, slices.Concat(cause.InstanceLocation, member)) + " " + diag.Visible(diag.Clip(complaint, 300))
+	return name(slices.Concat(cause.InstanceLocation, member)) + " " + diag.Visible(diag.Clip(complaint, 300))
 }
 
 func firstCause(failure *jsonschema.ValidationError) *jsonschema.ValidationError {

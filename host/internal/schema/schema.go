@@ -27,9 +27,9 @@ type Checker struct {
 }
 
 // Check returns a clause that says how the arguments miss the schema, or "" if they
-// fit. The clause names fields and never quotes a value of the arguments. An error
-// means that the schema is missing or cannot be used.
-func (c *Checker) Check(inputSchema, arguments wire.Value) (mismatch string, err error) {
+// fit. The clause never quotes a value of the arguments, and names fields by what
+// shown leaves of their paths. An error means that the schema is missing or cannot be used.
+func (c *Checker) Check(inputSchema, arguments wire.Value, shown func(path []string) []string) (mismatch string, err error) {
 	switch {
 	case inputSchema.Missing():
 		return "", errors.New("the tool declares no input schema")
@@ -43,7 +43,7 @@ func (c *Checker) Check(inputSchema, arguments wire.Value) (mismatch string, err
 	if arguments.Missing() {
 		arguments = wire.Empty
 	}
-	return s.check(arguments)
+	return s.check(arguments, func(path []string) string { return field("args", shown(path)) })
 }
 
 // entry compiles outside the lock, so that a slow schema delays only its own tool.
@@ -62,17 +62,17 @@ func (c *Checker) entry(text wire.Value) func() (*compiled, error) {
 	return c.byText[key]
 }
 
-func (c *compiled) check(arguments wire.Value) (mismatch string, err error) {
-	value, err := decode(arguments, "args", maxArgumentValues)
+func (c *compiled) check(arguments wire.Value, name namer) (mismatch string, err error) {
+	value, err := decode(arguments, name, maxArgumentValues)
 	if err == nil {
-		err = (&survey{compiled: c}).visit(c.root, value, 0)
+		err = (&survey{compiled: c, name: name}).visit(c.root, value, 0)
 	}
 	if err != nil {
 		return err.Error(), nil //nolint:nilerr // the arguments are at fault, not the schema
 	}
 	err = c.root.Validate(value)
 	if failure, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
-		return explain("args", failure), nil
+		return explain(name, failure), nil
 	}
 	return "", err
 }

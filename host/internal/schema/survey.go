@@ -24,6 +24,7 @@ var errTooCostly = errors.New("args would take too much work to check against th
 // the steps. On the way it finds names that differ from a declared one only by case.
 type survey struct {
 	*compiled
+	name  namer
 	path  []string
 	steps int64
 }
@@ -75,7 +76,7 @@ func (v *survey) visitChild(all []*jsonschema.Schema, name string, value any, de
 func (v *survey) visitObject(s *jsonschema.Schema, object map[string]any, depth int64) error {
 	for _, name := range slices.Sorted(maps.Keys(object)) {
 		if meant, alike := v.parts[s].declared[wire.Fold(name)]; alike && s.Properties[name] == nil {
-			return fmt.Errorf("%s differs only by case from %s", field("args", append(v.path, name)), field("args", append(v.path, meant)))
+			return fmt.Errorf("%s differs only by case from %s", v.name(append(v.path, name)), v.name(append(v.path, meant)))
 		}
 		applying, err := v.forMember(s, name)
 		if err == nil {

@@ -9,8 +9,11 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
-// maxIndentedDepth keeps nesting from multiplying the size of the text.
-const maxIndentedDepth = 8
+// Indenting multiplies the size of the text, so only small, shallow values get it.
+const (
+	maxIndentedDepth = 8
+	maxIndentedSize  = 64 << 10
+)
 
 // Readable is all of v for a person. Escapes are undone, since
 // "\u0072\u006d" would hide rm, and invisible characters are spelt out. Numbers keep their digits.
@@ -18,10 +21,11 @@ func (v Value) Readable() string {
 	if v == nil {
 		return ""
 	}
-	_, tooDeep := Parse(bytes.Clone(v), maxIndentedDepth)
 	options := []jsontext.Options{jsontext.PreserveRawStrings(false)}
-	if tooDeep == nil {
-		options = append(options, jsontext.WithIndent("  "))
+	if len(v) <= maxIndentedSize {
+		if _, tooDeep := Parse(bytes.Clone(v), maxIndentedDepth); tooDeep == nil {
+			options = append(options, jsontext.WithIndent("  "))
+		}
 	}
 	text := jsontext.Value(bytes.Clone(v))
 	_ = text.Format(options...) // a Value is valid

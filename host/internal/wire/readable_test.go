@@ -14,4 +14,8 @@ func TestReadableHidesNothing(t *testing.T) {
 	if got := Value(deep).Readable(); got != deep {
 		t.Errorf("deep arguments grew to %d bytes", len(got))
 	}
+	long := `{"a":[` + strings.Repeat("0,", maxIndentedSize/2) + `0]}`
+	if got := Value(long).Readable(); got != long {
+		t.Errorf("long arguments grew to %d bytes", len(got))
+	}
 }

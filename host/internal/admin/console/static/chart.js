@@ -3,7 +3,7 @@
 import { svg } from "./dom.js";
 import { fullTime, local, number } from "./format.js";
 
-/** @typedef {{time: string, allowed: number, denied: number}} Bucket */
+/** @typedef {{time: string, allowed: number, denied: number, held: number}} Bucket */
 
 const height = 196;
 const gridSteps = 4;
@@ -29,12 +29,13 @@ function bars(buckets, top) {
   const slot = 100 / buckets.length;
   // One denial among thousands of calls must still show.
   const scale = (/** @type {number} */ count) => (count ? Math.max(2, (height * count) / top) : 0);
-  return buckets.map(({ time, allowed, denied }, index) => {
+  return buckets.map(({ time, allowed, denied, held }, index) => {
     const column = { x: `${slot * (index + 0.15)}%`, width: `${slot * 0.7}%` };
     return svg("g", {},
-      svg("title", {}, `${fullTime(time)}: ${number(allowed)} allowed, ${number(denied)} denied`),
+      svg("title", {}, `${fullTime(time)}: ${number(allowed)} allowed, ${number(denied)} denied, ${number(held)} held for approval`),
       svg("rect", { ...column, class: "allowed", y: height - scale(allowed), height: scale(allowed) }),
-      svg("rect", { ...column, class: "denied", y: height - scale(allowed) - scale(denied), height: scale(denied) }));
+      svg("rect", { ...column, class: "denied", y: height - scale(allowed) - scale(denied), height: scale(denied) }),
+      svg("rect", { ...column, class: "held", y: height - scale(allowed) - scale(denied) - scale(held), height: scale(held) }));
   });
 }
 
@@ -49,7 +50,7 @@ function timeLabels(buckets, inDays) {
 
 /** @param {Bucket[]} buckets At least one. @param {boolean} inDays @param {string} summary For screen readers. */
 export function chart(buckets, inDays, summary) {
-  const step = gridStep(Math.max(...buckets.map(({ allowed, denied }) => allowed + denied)));
+  const step = gridStep(Math.max(...buckets.map(({ allowed, denied, held }) => allowed + denied + held)));
   return svg("svg", { class: "chart", role: "img", "aria-label": summary },
     ...grid(step), ...bars(buckets, step * gridSteps), ...timeLabels(buckets, inDays));
 }

@@ -58,7 +58,7 @@ function showConsole(current) {
     h("div", {}, h("p", {}, current.who), fine(current.role === "admin" ? "Admin" : "Read-only")),
     h("button", { class: "small", onclick: signOut }, "Sign out"));
   byId("sidebar").hidden = false;
-  repeat(signedIn.signal, 3000, () => get("approvals").then((list) => fill(pending, list.length || ""), () => fill(pending, "?")));
+  repeat(signedIn.signal, 3000, () => get("approvals/count").then((count) => fill(pending, count.pending || ""), () => fill(pending, "?")));
   showPage();
 }
 

@@ -132,9 +132,7 @@ export function form(submit, ...children) {
 /** @param {string} escape One escape of a JSON string, or the gateway's spelling of an unseen character. */
 function showEscape(escape) {
   if (escape === "\\n") return h("span", { class: "newline" }, escape);
-  // Go's encoder escapes these three in every string, and highlighting them would bury the ones that matter.
-  const harmless = { "\\u003c": "<", "\\u003e": ">", "\\u0026": "&" }[escape];
-  return harmless ?? (escape.startsWith("\\u") ? h("mark", { class: "unseen" }, escape) : escape);
+  return escape.startsWith("\\u") ? h("mark", { class: "unseen" }, escape) : escape;
 }
 
 /**

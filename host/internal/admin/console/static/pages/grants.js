@@ -92,7 +92,8 @@ function openClients(grant) {
 
 /** @param {Grant & {token: string}} grant */
 function openToken(grant) {
-  dialog(`Token for ${grant.name}`, notice("warn", "Copy the token now. The console cannot show it again."), copyable("Token", grant.token));
+  dialog(`Token for ${grant.name}`, notice("warn", "Copy the token now. The console cannot show it again."), copyable("Token", grant.token),
+    grant.fault && notice("bad", grant.fault));
 }
 
 /** @param {string} label */

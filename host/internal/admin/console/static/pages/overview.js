@@ -12,6 +12,7 @@ import { health } from "./upstreams.js";
  * @property {string} range
  * @property {number} allowed
  * @property {number} denied
+ * @property {number} held
  * @property {import("../chart.js").Bucket[]} buckets
  * @property {boolean} partial
  * @property {number} pending
@@ -66,11 +67,12 @@ function stats({ allowed, denied, pending, upstreams }) {
 }
 
 /** @param {Overview} data */
-function calls({ allowed, denied, buckets, range, partial }) {
+function calls({ allowed, denied, held, buckets, range, partial }) {
   const legend = row(partial && badge("plain", "Still counting"),
-    h("span", { class: "fine key allowed" }, "Allowed"), h("span", { class: "fine key denied" }, "Denied"));
-  const summary = `Calls over time: ${number(allowed)} allowed and ${number(denied)} denied`;
-  return card(cardHeader("Tool calls", legend), allowed + denied > 0
+    h("span", { class: "fine key allowed" }, "Allowed"), h("span", { class: "fine key denied" }, "Denied"),
+    h("span", { class: "fine key held" }, "Held for approval"));
+  const summary = `Calls over time: ${number(allowed)} allowed, ${number(denied)} denied and ${number(held)} held for approval`;
+  return card(cardHeader("Tool calls", legend), allowed + denied + held > 0
     ? h("div", { class: "plot" }, chart(buckets, range === "7d", summary))
     : empty("No calls in this period", "Connect an agent, or make a call with ", code("toolgate call"), "."));
 }

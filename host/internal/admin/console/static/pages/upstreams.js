@@ -9,7 +9,7 @@ import { badge, body, card, cardHeader, code, copyable, dialog, empty, facts, fi
  * @typedef {{name: string, description: string, category: string, risk: string, reason: string, unsure: boolean, advice: string,
  *   recommended_rule: string, verdict: string, rule: string, line: number}} Tool
  * @typedef {{name: string, kind: string, isolation: string, policy: string, connections: number, fault?: string, policy_text: string,
- *   report_mode: boolean, recommended_policy: string, tools_fault?: string, tools: Tool[]}} Upstream
+ *   policy_fault?: string, report_mode: boolean, recommended_policy: string, tools_fault?: string, tools: Tool[]}} Upstream
  */
 
 /** @type {Record<string, import("../ui.js").Tone>} */
@@ -44,7 +44,7 @@ export function upstreams({ parameters }) {
 
 /** @param {Upstream} upstream */
 function detail(upstream) {
-  const lines = upstream.policy_text.trimEnd().split("\n").map((text, index) => ({ number: index + 1, text }));
+  const lines = upstream.policy_fault ? [] : upstream.policy_text.trimEnd().split("\n").map((text, index) => ({ number: index + 1, text }));
   const about = `${words(upstream.kind)} · isolation: ${upstream.isolation} · ${plural(upstream.tools.length, "tool")}`;
   const recommended = upstream.recommended_policy &&
     h("button", { class: "small", onclick: () => dialog("Recommended policy", copyable("policy.json", upstream.recommended_policy)) }, "Recommended policy");
@@ -52,8 +52,8 @@ function detail(upstream) {
     upstream.fault && notice("bad", upstream.fault),
     upstream.report_mode && notice("warn", "This policy is in report mode: it lets through most of what it would deny."),
     card(cardHeader(h("span", { class: "row" }, upstream.name, health(upstream)), fine(about)), tools(upstream, lines)),
-    card(cardHeader("Policy", recommended), upstream.policy_text
-      ? body(fine(code(upstream.policy)), source(lines))
+    card(cardHeader("Policy", recommended), upstream.policy
+      ? body(fine(code(upstream.policy)), upstream.policy_fault ? notice("bad", upstream.policy_fault) : source(lines))
       : empty("No policy", "Every call is denied, unless its grant has a policy of its own.")));
 }
 
@@ -71,7 +71,7 @@ function openTool(tool, lines) {
   dialog(code(tool.name),
     facts({ Category: tool.category, Risk: row(rating(tool.risk), tool.unsure && fine("Unsure: check it yourself.")), Reason: tool.reason, Advice: tool.advice }),
     section("Current rule", row(rating(tool.verdict), code(tool.rule)),
-      tool.line > 0 && source(lines.slice(Math.max(0, tool.line - 3), tool.line + 7), tool.line)),
+      tool.line > 0 && lines.length > 0 && source(lines.slice(Math.max(0, tool.line - 3), tool.line + 7), tool.line)),
     copyable("Recommended rule", tool.recommended_rule),
     tool.description && section("The server's description", prose(tool.description)),
     h("a", { href: `#/playground?${query({ tool: tool.name })}` }, "Try it in the playground"));
