@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -53,6 +54,18 @@ func TestRedactedValuesCannotBlankABuiltInReason(t *testing.T) {
 	g := serve(t, setup{policy: `{"version": "1", "default": "deny", "redact": ["args.secrets"]}`})
 	g.as("alice").call("run", `{"secrets":["allowed"]}`).denied("tool_denied")
 	contains(t, g.run("audit", "export").exits(0).stdout, "run is not allowed by the policy")
+}
+
+func TestARedactedValueThatAPluginPrintsIsNotLogged(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{tables: ownRuleTable(t), policy: `{"version": "1", "default": "allow", "redact": ["args.key"], "all_tools": {"plugins": [{"use": "mine"}]}}`})
+	for _, key := range []string{"hunter2", strings.Repeat("hunter2", 1000)} { // the output is cut short
+		g.as("alice").call("run", `{"code": "panic `+key+`", "key": "`+key+`"}`).denied("plugin_failed")
+	}
+	for _, log := range []string{g.log(), g.run("audit", "export").exits(0).stdout} {
+		contains(t, log, "on request [redacted]")
+		lacks(t, log, "hunter2")
+	}
 }
 
 func TestARedactedValueThatAPluginQuotesIsNotLogged(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 func (p *passage) consult(ctx context.Context, use *policy.PluginUse, check func(context.Context, *plugin.Input) (plugin.Verdict, error), result wire.Value) (plugin.Verdict, error) {
 	in := &plugin.Input{
 		Tool: p.Tool, Arguments: p.judged.Arguments, Upstream: p.Grant.Upstream,
-		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Handle: p.namedHandle(), Result: result,
+		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Handle: p.namedHandle(), Result: result, Scrub: p.scrub,
 	}
 	verdict, err := check(ctx, in)
 	outcome := "failed"
@@ -80,7 +80,7 @@ func because(verdict plugin.Verdict) string {
 }
 
 func (p *passage) pluginFailed(r *refusal, use *policy.PluginUse, err error) *refusal {
-	r.cause = errors.New(p.scrub(err.Error()))
+	r.cause = errors.New(p.scrub(err.Error())) // which may quote a malformed verdict
 	p.Log.Warn("plugin failed", "plugin", use.Name, "grant", p.Grant.Name, "error", r.cause)
 	return r
 }

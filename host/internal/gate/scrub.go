@@ -2,38 +2,48 @@ package gate
 
 import (
 	"bytes"
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-// shortestSecret keeps a value such as "a" from garbling every reason.
-const shortestSecret = 4
+const (
+	shortestSecret = 4  // or a value such as "a" would garble every reason
+	tellingStart   = 12 // this much of a secret's start counts as quoting it
+)
 
 // scrub keeps redacted arguments out of the logs when a plugin quotes them. It is
 // for plugins' text only, since it lets an agent blank any words that it can foresee.
 func (p *passage) scrub(text string) string {
 	quoted := map[string]bool{}
 	note := func(secret string) {
-		if len(secret) >= shortestSecret && strings.Contains(text, secret) {
+		start := secret[:min(len(secret), tellingStart)]
+		if len(start) < shortestSecret || !strings.Contains(text, start) {
+			return
+		}
+		if strings.Contains(text, secret) {
 			quoted[secret] = true
 		}
+		quoted[commonStart(text[strings.LastIndex(text, start):], secret)] = true // the text may have been cut short
 	}
 	eachRedacted(p.Arguments, p.Rules.Redact(p.Arguments), note)
 	if p.rewriter != nil {
 		eachRedacted(p.judged.Arguments, p.Rules.Redact(p.judged.Arguments), note)
 	}
-	longestFirst := func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
-	var pairs []string
-	for _, secret := range slices.SortedFunc(maps.Keys(quoted), longestFirst) {
-		pairs = append(pairs, secret, "[redacted]")
+	return diag.Blanker(slices.Collect(maps.Keys(quoted))).Replace(text)
+}
+
+func commonStart(a, b string) string {
+	n := 0
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
 	}
-	return strings.NewReplacer(pairs...).Replace(text) // one pass, so the text cannot be made to grow on itself
+	return a[:n]
 }
 
 // eachRedacted visits the strings and numbers of whole that shown leaves out. The

@@ -37,6 +37,8 @@ type Input struct {
 	Time            time.Time
 	Handle          wire.Value // absent is sent as null
 	Result          wire.Value // for CheckResult only
+	// Scrub, if set, takes secrets out of what the guest prints, before that is logged.
+	Scrub func(string) string
 }
 
 // Decision is what a plugin says of a call or a result.

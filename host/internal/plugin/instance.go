@@ -146,12 +146,20 @@ func (in *instance) run(ctx context.Context, cores *seats, grant string, timeout
 	return err
 }
 
+func (in *instance) scrubOutput(scrub func(string) string) {
+	for i, text := range in.output {
+		if scrub != nil && len(text) > 0 {
+			in.output[i] = []byte(scrub(string(text)))
+		}
+	}
+}
+
 // logOutput writes one record for each stream, so a flood of short lines stays small too.
 func (in *instance) logOutput() {
 	for i, stream := range [...]string{"stdout", "stderr"} {
 		if text := in.output[i]; len(text) > 0 {
-			in.log.Info("plugin output", "stream", stream, "text", diag.Visible(strings.TrimSpace(string(text))), "clipped", len(text) == maxOutput)
-			in.output[i] = text[:0]
+			in.log.Info("plugin output", "stream", stream, "text", diag.Visible(strings.TrimSpace(string(text))), "clipped", in.clipped[i])
+			in.output[i], in.clipped[i] = text[:0], false
 		}
 	}
 }

@@ -38,6 +38,7 @@ func (p *Plugin) judge(ctx context.Context, export string, in *Input) (Verdict, 
 	err := p.pool.use(ctx, in.Grant, func(inst *instance) error {
 		return inst.run(ctx, p.pool.host.cores, in.Grant, p.pool.timeout, func() error {
 			output, err := inst.exchange(export, input)
+			inst.scrubOutput(in.Scrub)
 			if err == nil {
 				verdict, err = parseVerdict(output, len(input), ofResult)
 			}

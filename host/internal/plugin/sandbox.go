@@ -41,7 +41,8 @@ type sandbox struct {
 	leaveCore func() // set while this call has one
 	sliceEnd  time.Time
 	output    [2][]byte // stdout and stderr
-	stopped   error     // why the host ended the call
+	clipped   [2]bool
+	stopped   error // why the host ended the call
 }
 
 type sandboxKey struct{}

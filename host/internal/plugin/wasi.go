@@ -119,6 +119,7 @@ func (s *sandbox) write(mem api.Memory, fd, at, count, resultAt uint32) errno {
 			return errnoFault
 		}
 		*kept = append(*kept, text[:min(len(text), maxOutput-len(*kept))]...)
+		s.clipped[fd-1] = len(*kept) == maxOutput
 		written += uint32(len(text))
 	}
 	return faultUnless(mem.WriteUint32Le(resultAt, written))

@@ -1,19 +1,15 @@
 package upstream
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
 // keeperScript leads the child's process group and waits on a pipe that only the
@@ -159,43 +155,4 @@ func (ch *child) kill() {
 		_ = ch.keeper.Wait() // it was killed
 	}
 	closeAll(ch.stdin, ch.stdout, ch.stderr)
-}
-
-const (
-	maxStderrLine      = 2000
-	stderrLinesPerTick = 200
-	shortestSecret     = 8
-)
-
-// logStderr always drains the pipe, or the child would block. It logs a bounded
-// share of it, without the values that the child was given as environment.
-func logStderr(c *conn, stderr io.Reader) {
-	var secrets []string
-	for _, value := range c.server.Env {
-		for line := range strings.Lines(value) { // stderr is read by the line
-			if line = strings.TrimSpace(line); len(line) >= shortestSecret {
-				secrets = append(secrets, line, "[redacted]")
-			}
-		}
-	}
-	scrub := strings.NewReplacer(secrets...)
-	lines := bufio.NewReaderSize(stderr, 16<<10)
-	var tick time.Time
-	for count, continued := 0, false; ; {
-		line, more, err := lines.ReadLine()
-		if err != nil {
-			return
-		}
-		if time.Since(tick) > time.Second {
-			tick, count = time.Now(), 0
-		}
-		if !continued && len(line) > 0 {
-			if count++; count <= stderrLinesPerTick {
-				c.log.Info("upstream stderr", "line", diag.Clip(scrub.Replace(string(line)), maxStderrLine))
-			} else if count == stderrLinesPerTick+1 {
-				c.log.Warn("upstream stderr is flooding; dropping lines for a second")
-			}
-		}
-		continued = more
-	}
 }

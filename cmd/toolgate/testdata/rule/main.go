@@ -31,8 +31,8 @@ func checkCall(call guest.Call) guest.Verdict {
 		return guest.Replace(call.Arguments.With("code", guest.Text(strings.TrimPrefix(code, "please "))))
 	case code == "ask":
 		return guest.Ask("a person must look at this")
-	case code == "panic":
-		panic("on request")
+	case strings.HasPrefix(code, "panic"):
+		panic("on request" + code[len("panic"):])
 	case code == "spin":
 		for {
 		}
