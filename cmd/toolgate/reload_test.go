@@ -152,3 +152,25 @@ func TestANewDataFolderWaitsForARestartWithItsTokens(t *testing.T) {
 	eventually(t, "a reload", func() bool { return strings.Contains(g.log(), "need a restart") })
 	alice.call("run", `{}`).allowed()
 }
+
+func TestANewResponseSizeReachesARunningUpstream(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{tables: "[bounds]\nresponse_size = \"64KiB\""})
+	g.as("alice").call("run", `{"size":100000}`).failed("response_size")
+	g.write(files{"gateway.toml": strings.Replace(g.read("gateway.toml"), "64KiB", "1MiB", 1)})
+	eventually(t, "the reply fits", func() bool { return g.as("alice").call("run", `{"size":100000}`).ok() })
+	equal(t, "processes started", strings.Count(g.log(), "upstream started"), 1)
+}
+
+func TestAStreamFollowsAChangeOfIsolation(t *testing.T) {
+	t.Parallel()
+	g := pairing{legacyRevision, legacyRevision, "stdio"}.serve(t, setup{upstream: `isolation = "grant"`})
+	alice := newEraClient(g, "alice", legacyRevision)
+	stream := alice.subscribe()
+	g.write(files{"gateway.toml": strings.Replace(g.read("gateway.toml"), `"grant"`, `"shared"`, 1)})
+	eventually(t, "a reload", func() bool { return strings.Contains(g.log(), "msg=reloaded") })
+	eventually(t, "an update is heard", func() bool {
+		alice.do("", "change").rest().allowed()
+		return len(stream.messages) > 0 && strings.Contains(<-stream.messages, "test://a")
+	})
+}

@@ -90,6 +90,7 @@ func (r *request) attend(e *errand) (wire.Reply, error) {
 		return r.park(e, q), nil
 	case <-r.http.Context().Done(): // in this era, hanging up cancels
 		e.cancel(errCancelled)
+		<-e.done // a call that must run on keeps its slot
 		return wire.Reply{}, errCancelled
 	}
 }

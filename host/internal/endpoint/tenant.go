@@ -44,7 +44,7 @@ func (e *Endpoint) tenantOf(grant *auth.Grant) *tenant {
 			cancel(nil)
 		} else {
 			context.AfterFunc(grant.Context(), func() {
-				cancel(wire.Errorf(wire.CodeRefused, "the grant's token was revoked, rotated or has expired"))
+				cancel(wire.Errorf(wire.CodeRefused, "the grant has ended: %v", context.Cause(grant.Context())))
 				t.end()
 			})
 		}

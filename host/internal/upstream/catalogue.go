@@ -125,7 +125,7 @@ func (c *conn) list(ctx context.Context, r request) (*Listing, error) {
 		if err != nil {
 			return nil, fmt.Errorf("listing its tools: %w", err)
 		}
-		if size += int64(len(reply.Result)); size > c.bounds.ResponseSize {
+		if size += int64(len(reply.Result)); size > c.bounds().ResponseSize {
 			return nil, c.errTooLarge()
 		}
 		cursor := reply.Result.Get("nextCursor").Text()
@@ -184,5 +184,5 @@ func (c *conn) mirrorArguments(ctx context.Context, x *exchange) error {
 }
 
 func (c *conn) errTooLarge() error {
-	return wire.Errorf(wire.CodePastBound, "its reply is larger than bounds.response_size, %d bytes", c.bounds.ResponseSize)
+	return wire.Errorf(wire.CodePastBound, "its reply is larger than bounds.response_size, %d bytes", c.bounds().ResponseSize)
 }

@@ -27,7 +27,6 @@ type conn struct {
 	id         string
 	link       *link
 	server     *server
-	bounds     config.Bounds
 	log        *slog.Logger
 	shared     bool
 	offer      wire.Value // the client capabilities of a legacy handshake
@@ -53,8 +52,9 @@ type conn struct {
 	traffic   traffic
 
 	mu       sync.Mutex
-	severity int               // the least that a legacy server was asked to log; -1 if it was not
-	watches  map[string]func() // how to end each resource subscription
+	severity int                      // the least that a legacy server was asked to log; -1 if it was not
+	watches  map[string]func()        // how to end each resource subscription
+	turns    map[string]chan struct{} // by URI; closed when the change of subscription under way ends
 }
 
 func newConn(l *link, r *Route) *conn {
@@ -62,7 +62,6 @@ func newConn(l *link, r *Route) *conn {
 		id:         l.pool.Processes.Prefix + rand.Text(),
 		link:       l,
 		server:     l.server,
-		bounds:     l.pool.bounds,
 		log:        l.pool.log.With("upstream", l.server.Name),
 		shared:     l.key.grant == "",
 		offer:      r.offer(),
@@ -70,6 +69,7 @@ func newConn(l *link, r *Route) *conn {
 		errTimeout: wire.Errorf(wire.CodeUpstreamTimeout, "timed out after %s; the request may still have run", l.server.Timeout),
 		started:    make(chan struct{}),
 		severity:   -1,
+		turns:      map[string]chan struct{}{},
 		watches:    map[string]func(){},
 	}
 	if !c.shared {
@@ -78,6 +78,8 @@ func newConn(l *link, r *Route) *conn {
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	return c
 }
+
+func (c *conn) bounds() *config.Bounds { return c.link.pool.bounds.Load() }
 
 // run is the life of a connection.
 func (c *conn) run() {

@@ -44,11 +44,11 @@ type directTarget struct {
 type field struct{ name, value string }
 
 // newDirectTarget takes a request without a body. It returns nil where that needs
-// more than direct does: TLS, a proxy, or a password from the URL.
+// more than direct does: TLS or a proxy.
 func newDirectTarget(req *http.Request) *directTarget {
 	proxy, err := http.ProxyFromEnvironment(req)
 	var text bytes.Buffer
-	if req.URL.Scheme != "http" || req.URL.User != nil || proxy != nil || err != nil || req.Write(&text) != nil {
+	if req.URL.Scheme != "http" || proxy != nil || err != nil || req.Write(&text) != nil {
 		return nil
 	}
 	head := bytes.Replace(text.Bytes(), []byte("\r\nContent-Length: 0\r\n"), []byte("\r\n"), 1)

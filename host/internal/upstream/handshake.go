@@ -160,10 +160,7 @@ func (c *conn) discover(ctx context.Context) greeting {
 }
 
 func (c *conn) initialize(ctx context.Context) greeting {
-	version := c.server.Protocol
-	if version == "" {
-		version = mcp.LATEST_LEGACY_PROTOCOL_VERSION
-	}
+	version := cmp.Or(c.server.Protocol, mcp.LATEST_LEGACY_PROTOCOL_VERSION)
 	params := wire.Encode(map[string]any{"protocolVersion": version, "capabilities": c.offer, "clientInfo": c.link.pool.identity})
 	result, err := c.greet(ctx, wire.Initialize, params, "")
 	if err != nil {

@@ -2,14 +2,7 @@ package upstream
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
-	"time"
-
-	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -18,14 +11,15 @@ import (
 // upstream's restarts, and does not keep it from idling out.
 type Listener struct {
 	route  Route
-	link   *link
 	client Client
-	uris   map[string]bool // guarded by the pool's lock
+
+	// Guarded by the pool's lock.
+	link *link
+	uris map[string]bool
 }
 
-// Bounds on resource subscriptions: of one listener, and of one connection.
+// Bounds on resource subscriptions: of one listener or, on a shared connection, of one grant.
 const (
-	maxWatches       = 512
 	MaxSubscriptions = 128
 	maxURISize       = 4096
 )
@@ -45,13 +39,13 @@ func (r *Route) Listen(client Client) (*Listener, error) {
 
 // Subscribe asks for updates to a resource.
 func (l *Listener) Subscribe(ctx context.Context, uri string) error {
-	l.link.pool.mu.Lock()
+	l.route.Pool.mu.Lock()
 	had := l.uris[uri]
-	fits := had || len(l.uris) < MaxSubscriptions && len(uri) <= maxURISize
+	fits := had || l.subscribed() < MaxSubscriptions && len(uri) <= maxURISize
 	if fits {
 		l.uris[uri] = true
 	}
-	l.link.pool.mu.Unlock()
+	l.route.Pool.mu.Unlock()
 	if !fits {
 		return wire.Errorf(wire.CodePastBound, "a client can subscribe to %d resources, with URIs of up to %d bytes", MaxSubscriptions, maxURISize)
 	}
@@ -65,10 +59,30 @@ func (l *Listener) Subscribe(ctx context.Context, uri string) error {
 	return err
 }
 
+// subscribed counts what the bound applies to. The caller holds the lock.
+func (l *Listener) subscribed() (count int) {
+	for other := range l.link.listeners {
+		if other == l || l.link.key.grant == "" && other.route.Grant == l.route.Grant {
+			count += len(other.uris)
+		}
+	}
+	return count
+}
+
+// rehouseListeners follows a change of isolation. The caller holds the lock.
+func (l *link) rehouseListeners() {
+	for listener := range l.listeners {
+		if home, err := l.pool.link(&listener.route); err == nil && home != l {
+			delete(l.listeners, listener)
+			listener.link, home.listeners[listener] = home, struct{}{}
+		}
+	}
+}
+
 // Unsubscribe ends updates to a resource.
 func (l *Listener) Unsubscribe(uri string) {
-	l.link.pool.mu.Lock()
-	defer l.link.pool.mu.Unlock()
+	l.route.Pool.mu.Lock()
+	defer l.route.Pool.mu.Unlock()
 	l.drop(uri)
 }
 
@@ -81,8 +95,8 @@ func (l *Listener) drop(uri string) {
 
 // Close detaches the client.
 func (l *Listener) Close() {
-	l.link.pool.mu.Lock()
-	defer l.link.pool.mu.Unlock()
+	l.route.Pool.mu.Lock()
+	defer l.route.Pool.mu.Unlock()
 	for uri := range l.uris {
 		l.drop(uri)
 	}
@@ -135,166 +149,4 @@ func (c *conn) listeningAnswerer(method string) Client {
 		}
 	}
 	return nil
-}
-
-// watchPatience is how long a new connection waits for its subscriptions to be accepted.
-const watchPatience = time.Second
-
-// watchChanges asks a new connection for its list changes, and for the resources
-// that listeners subscribed to before it started.
-func (c *conn) watchChanges() {
-	ctx, settled := context.WithTimeout(c.ctx, watchPatience)
-	defer settled()
-	go func() {
-		defer settled()
-		var all sync.WaitGroup
-		all.Go(func() { c.watchLists(ctx) })
-		all.Go(c.renewWatches)
-		all.Wait()
-	}()
-	<-ctx.Done()
-}
-
-func (c *conn) watchLists(ctx context.Context) {
-	if r, ok := c.transport.(*remote); ok && !c.modern {
-		opened, tried := context.WithCancel(ctx)
-		go r.listen(tried)
-		<-opened.Done()
-	}
-	filter := wire.Empty
-	for _, change := range wire.ListChanges {
-		if c.info.Capabilities.Get(change.Capability).Get("listChanged").True() {
-			filter = filter.With(change.Filter, wire.Yes)
-		}
-	}
-	if c.modern && len(filter) > len(wire.Empty) {
-		_ = c.startListening(ctx, c.ctx, filter) // without it, listings still age
-	}
-}
-
-func (c *conn) renewWatches() {
-	uris := map[string]bool{}
-	var grants []string
-	c.audience(func(l *Listener) bool {
-		if maps.Copy(uris, l.uris); len(l.uris) > 0 {
-			grants = append(grants, l.route.Grant)
-		}
-		return false
-	})
-	for _, grant := range grants {
-		c.traffic.noteUser(grant)
-	}
-	for _, uri := range slices.Sorted(maps.Keys(uris)) {
-		ctx, cancel := context.WithTimeout(c.ctx, c.server.StartTimeout)
-		if err := c.watch(ctx, uri); err != nil {
-			c.log.Warn("a resource subscription was not renewed", "error", err)
-		}
-		cancel()
-	}
-}
-
-// watch subscribes the connection to a resource, once for all its listeners.
-func (c *conn) watch(ctx context.Context, uri string) error {
-	done, err := c.traffic.takeTurn(ctx, uri)
-	if err != nil {
-		return err
-	}
-	defer done()
-	c.mu.Lock()
-	if c.watches[uri] != nil {
-		c.mu.Unlock()
-		return nil
-	}
-	if len(c.watches) >= maxWatches {
-		c.mu.Unlock()
-		return wire.Errorf(wire.CodePastBound, "the gateway holds %d resource subscriptions with it, which is the bound", maxWatches)
-	}
-	watchCtx, cancel := context.WithCancel(c.ctx)
-	c.watches[uri] = cancel
-	c.mu.Unlock()
-	subscribe := c.subscribeLegacy
-	if c.modern {
-		subscribe = c.subscribeModern
-	}
-	if err = subscribe(ctx, watchCtx, uri); err != nil {
-		c.unwatch(uri)
-	}
-	return err
-}
-
-func (c *conn) unwatch(uri string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if cancel := c.watches[uri]; cancel != nil {
-		cancel()
-		delete(c.watches, uri)
-	}
-}
-
-func (c *conn) subscribeLegacy(ctx, until context.Context, uri string) error {
-	params := wire.Empty.With("uri", wire.Quote(uri))
-	reply, err := c.exchange(ctx, &request{method: wire.Subscribe, params: params})
-	if err = errors.Join(err, reply.Err()); err != nil {
-		return err
-	}
-	context.AfterFunc(until, func() {
-		ctx, cancel := context.WithTimeout(c.ctx, c.server.StartTimeout)
-		defer cancel()
-		done, err := c.traffic.takeTurn(ctx, uri)
-		if err != nil {
-			return
-		}
-		defer done()
-		c.mu.Lock()
-		again := c.watches[uri] != nil
-		c.mu.Unlock()
-		if !again {
-			_, _ = c.exchange(ctx, &request{method: wire.Unsubscribe, params: params}) // stray updates are filtered anyway
-		}
-	})
-	return nil
-}
-
-func (c *conn) subscribeModern(ctx, until context.Context, uri string) error {
-	return c.startListening(ctx, until, wire.Encode(map[string][]string{"resourceSubscriptions": {uri}}))
-}
-
-// startListening returns once the server has accepted the filter, or refused it.
-func (c *conn) startListening(ctx, until context.Context, filter wire.Value) error {
-	outcome := make(chan error, 1)
-	go c.keepListening(until, filter, func(err error) {
-		select {
-		case outcome <- err:
-		default:
-		}
-	})
-	select {
-	case err := <-outcome:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// keepListening holds a subscriptions/listen open until ctx ends, and reports
-// each time that it is accepted or ends.
-func (c *conn) keepListening(ctx context.Context, filter wire.Value, report func(error)) {
-	r := &request{method: wire.Listen, params: wire.Empty.With("notifications", filter), acknowledged: func(granted wire.Value) {
-		if filter.Get("resourceSubscriptions") != nil && len(granted.Get("resourceSubscriptions")) <= len("[]") {
-			report(wire.Errorf(mcp.INVALID_PARAMS, "it does not offer updates to that resource"))
-		}
-		report(nil)
-	}}
-	for wait := firstBackoff; ; wait = min(2*wait, maxBackoff) {
-		began := time.Now()
-		reply, err := c.exchange(ctx, r)
-		report(errors.Join(errors.New("the subscription ended"), err, reply.Err()))
-		if time.Since(began) > stableAfter {
-			wait = firstBackoff
-		}
-		if reply.Error != nil || !sleep(ctx, wait) {
-			return
-		}
-		c.catalogue.invalidate() // a change may have gone unheard
-	}
 }

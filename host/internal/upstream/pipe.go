@@ -126,7 +126,7 @@ func (p *pipe) readLine(lines *bufio.Reader) ([]byte, error) {
 	for size := int64(0); ; {
 		chunk, err := lines.ReadSlice('\n')
 		more := errors.Is(err, bufio.ErrBufferFull)
-		if size += int64(len(chunk)); size > p.conn.bounds.ResponseSize {
+		if size += int64(len(chunk)); size > p.conn.bounds().ResponseSize {
 			return nil, p.skipLine(lines, append(chunks, chunk), err)
 		}
 		if !more {
@@ -168,7 +168,7 @@ func (p *pipe) take(line []byte) {
 		}
 		line = line[at:]
 	}
-	m, err := wire.ReadUpstream(line, p.conn.bounds.JSONDepth)
+	m, err := wire.ReadUpstream(line, p.conn.bounds().JSONDepth)
 	switch {
 	case errors.Is(err, wire.ErrNotMessage):
 	case err != nil && !glued:

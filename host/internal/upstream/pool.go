@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -29,10 +30,10 @@ type Pool struct {
 	identity wire.Value // our clientInfo
 	client   *http.Client
 	direct   direct
+	bounds   atomic.Pointer[config.Bounds]
 	running  sync.WaitGroup // connections that have not finished stopping
 
 	mu          sync.Mutex // guards these, and every link
-	bounds      config.Bounds
 	servers     map[string]*server
 	links       map[linkKey]*link
 	processes   int
@@ -81,10 +82,12 @@ func (p *Pool) Configure(upstreams map[string]*config.Upstream, bounds config.Bo
 			servers[name] = &server{Upstream: upstream}
 		}
 	}
-	p.servers, p.bounds = servers, bounds
+	p.servers = servers
+	p.bounds.Store(&bounds)
 	for key, l := range p.links {
 		if l.server != servers[key.upstream] {
 			l.server, l.failures = servers[key.upstream], 0
+			l.rehouseListeners()
 			l.retire(errors.New("its configuration changed"))
 		}
 	}
@@ -160,10 +163,10 @@ func (p *Pool) Health() map[string]Health {
 // whose sandboxes would be lost. The caller holds the lock.
 func (p *Pool) makeRoom(l *link) (free func(), err error) {
 	grant, isChild := l.key.grant, len(l.server.Command) > 0
-	if isChild && p.processes >= p.bounds.Processes {
+	if isChild && p.processes >= p.bounds.Load().Processes {
 		return nil, wire.Errorf(wire.CodePastBound, "%d processes are running, which is bounds.processes", p.processes)
 	}
-	if share := (p.bounds.Processes + 1) / 2; l.key.session != "" && p.connections[grant] >= share {
+	if share := (p.bounds.Load().Processes + 1) / 2; l.key.session != "" && p.connections[grant] >= share {
 		return nil, wire.Errorf(wire.CodePastBound, "this grant has %d connections to it, half of bounds.processes; end a session", share)
 	}
 	count := func(n int) {

@@ -58,8 +58,9 @@ func (c *conn) receiveQuestion(t transport, m *wire.Message, on *exchange) {
 	if on == nil && m.Method != wire.Ping {
 		on = c.traffic.answerer(m.Method)
 	}
+	pastShare := c.shared && on != nil && c.traffic.questionsFor(on.grant) >= questionShare
 	ctx, cancel := context.WithTimeout(c.ctx, c.server.Timeout)
-	done := c.traffic.openQuestion(string(m.ID), on, cancel)
+	done := c.traffic.noteQuestion(string(m.ID), on, cancel)
 	if done == nil {
 		cancel()
 		c.log.Warn("question dropped: too many are open", "method", diag.Clip(m.Method, 64))
@@ -68,23 +69,21 @@ func (c *conn) receiveQuestion(t transport, m *wire.Message, on *exchange) {
 	go func() {
 		defer cancel()
 		defer done()
-		answer := &wire.Message{ID: m.ID, Reply: c.answer(ctx, m, on)}
-		if errors.Is(ctx.Err(), context.Canceled) { // withdrawn
-			return
-		}
-		sending, stop := context.WithTimeout(c.ctx, c.server.StartTimeout) // a question that timed out is answered too
-		defer stop()
-		if err := t.send(sending, answer); err != nil {
-			c.log.Debug("answer not delivered", "error", err)
+		answer := &wire.Message{ID: m.ID, Reply: c.answer(ctx, m, on, pastShare)}
+		if !errors.Is(ctx.Err(), context.Canceled) { // not withdrawn; one that timed out is answered too
+			c.tell(t, answer)
 		}
 	}()
 }
 
 const questionKey = "question"
 
-func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange) wire.Reply {
+func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange, pastShare bool) wire.Reply {
 	if m.Method == wire.Ping {
 		return wire.Reply{Result: wire.Empty}
+	}
+	if pastShare {
+		return wire.Failure(wire.Errorf(wire.CodePastBound, "this grant has %d questions open, which is the bound on a shared upstream", questionShare))
 	}
 	var client Client
 	if on != nil {

@@ -83,13 +83,13 @@ func isEventStream(resp *http.Response) bool {
 }
 
 func (r *remote) readReply(resp *http.Response, x *exchange) (wire.Reply, error) {
-	body, err := wire.ReadBody(resp.Body, resp.ContentLength, r.conn.bounds.ResponseSize)
+	body, err := wire.ReadBody(resp.Body, resp.ContentLength, r.conn.bounds().ResponseSize)
 	if errors.Is(err, wire.ErrTooLarge) {
 		return wire.Reply{}, r.conn.errTooLarge()
 	} else if err != nil {
 		return wire.Reply{}, err
 	}
-	m, err := wire.ReadUpstream(body, r.conn.bounds.JSONDepth)
+	m, err := wire.ReadUpstream(body, r.conn.bounds().JSONDepth)
 	if err != nil {
 		return wire.Reply{}, errUnreadable(err)
 	}

@@ -53,7 +53,7 @@ func finishBody(body io.ReadCloser, replied bool) {
 // readEvents passes on what a stream carries until the reply to x, which is nil
 // for the stream that belongs to no request.
 func (r *remote) readEvents(body io.Reader, x *exchange, mark *bookmark) (wire.Reply, error) {
-	events := wire.NewEvents(body, int(r.conn.bounds.ResponseSize))
+	events := wire.NewEvents(body, int(r.conn.bounds().ResponseSize))
 	events.LastID, events.Retry = mark.lastID, mark.retry
 	for {
 		data, err := events.Next()
@@ -63,7 +63,7 @@ func (r *remote) readEvents(body io.Reader, x *exchange, mark *bookmark) (wire.R
 		} else if err != nil {
 			return wire.Reply{}, errStreamEnded
 		}
-		switch m, err := wire.ReadUpstream(data, r.conn.bounds.JSONDepth); {
+		switch m, err := wire.ReadUpstream(data, r.conn.bounds().JSONDepth); {
 		case err != nil && x != nil && idMember.Match(data):
 			return wire.Reply{}, errUnreadable(err)
 		case err != nil: // such as a keep-alive sent as data

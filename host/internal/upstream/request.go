@@ -122,7 +122,7 @@ func (c *conn) exchange(ctx context.Context, r *request) (wire.Reply, error) {
 	c.traffic.end(x)
 	abandoned := err != nil && !NotSent(err)
 	if abandoned && ctx.Err() != nil && (!c.modern || c.server.URL == "") { // over modern HTTP, hanging up has said it
-		go c.tell(&wire.Message{Method: wire.Cancelled, Params: wire.Empty.With("requestId", m.ID)})
+		go c.tell(c.transport, &wire.Message{Method: wire.Cancelled, Params: wire.Empty.With("requestId", m.ID)})
 	}
 	if reply.Code() == mcp.HEADER_MISMATCH {
 		c.catalogue.invalidate()
@@ -131,10 +131,10 @@ func (c *conn) exchange(ctx context.Context, r *request) (wire.Reply, error) {
 }
 
 // tell sends a message that nobody waits on.
-func (c *conn) tell(m *wire.Message) {
+func (c *conn) tell(t transport, m *wire.Message) {
 	ctx, cancel := context.WithTimeout(c.ctx, c.server.StartTimeout)
 	defer cancel()
-	if err := c.transport.send(ctx, m); err != nil {
+	if err := t.send(ctx, m); err != nil {
 		c.log.Debug("message not delivered", "method", m.Method, "error", err)
 	}
 }

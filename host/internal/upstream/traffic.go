@@ -12,13 +12,20 @@ type traffic struct {
 	exchanges map[string]*exchange
 	sequence  uint64
 	firstUser string
-	mixed     bool                          // more than one grant has used the connection
-	questions map[string]context.CancelFunc // the server's open questions, by its id
-	turns     map[string]chan struct{}      // by URI; closed when the change of subscription under way ends
+	mixed     bool                    // more than one grant has used the connection
+	questions map[string]openQuestion // the server's open questions, by its id
 }
 
-// maxQuestions bounds the open questions of one connection.
-const maxQuestions = 256
+type openQuestion struct {
+	grant    string // empty if it is put to no call
+	withdraw context.CancelFunc
+}
+
+// Bounds on open questions: of one connection, and of one grant on a shared one.
+const (
+	maxQuestions  = 256
+	questionShare = 64
+)
 
 func (t *traffic) begin(x *exchange) {
 	t.mu.Lock()
@@ -94,21 +101,21 @@ func (t *traffic) newest(eligible func(Client) bool, preferred func(*exchange) b
 	return best
 }
 
-// openQuestion notes a question put through x, which may be nil. It returns nil
+// noteQuestion notes a question put through x, which may be nil. It returns nil
 // if there are too many, or else the function that closes it.
-func (t *traffic) openQuestion(id string, x *exchange, withdraw context.CancelFunc) (done func()) {
+func (t *traffic) noteQuestion(id string, x *exchange, withdraw context.CancelFunc) (done func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.questions) >= maxQuestions || t.questions[id] != nil {
+	if len(t.questions) >= maxQuestions || t.questions[id].withdraw != nil {
 		return nil
 	}
 	if t.questions == nil {
-		t.questions = map[string]context.CancelFunc{}
+		t.questions = map[string]openQuestion{}
 	}
 	if x == nil {
-		x = new(exchange)
+		x = &exchange{request: &request{}}
 	}
-	t.questions[id] = withdraw
+	t.questions[id] = openQuestion{x.grant, withdraw}
 	x.asking++
 	return func() {
 		t.mu.Lock()
@@ -118,36 +125,21 @@ func (t *traffic) openQuestion(id string, x *exchange, withdraw context.CancelFu
 	}
 }
 
-// takeTurn keeps changes to one resource's subscription from overtaking each other.
-func (t *traffic) takeTurn(ctx context.Context, uri string) (done func(), err error) {
+func (t *traffic) questionsFor(grant string) (count int) {
 	t.mu.Lock()
-	for t.turns[uri] != nil {
-		other := t.turns[uri]
-		t.mu.Unlock()
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-		t.mu.Lock()
-	}
 	defer t.mu.Unlock()
-	if t.turns == nil {
-		t.turns = map[string]chan struct{}{}
+	for _, q := range t.questions {
+		if q.grant == grant {
+			count++
+		}
 	}
-	t.turns[uri] = make(chan struct{})
-	return func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		close(t.turns[uri])
-		delete(t.turns, uri)
-	}, nil
+	return count
 }
 
 func (t *traffic) withdrawQuestion(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if withdraw := t.questions[id]; withdraw != nil {
+	if withdraw := t.questions[id].withdraw; withdraw != nil {
 		withdraw()
 	}
 }
