@@ -51,6 +51,18 @@ func TestFindLooksForAnOutcomeOnlyWhileOneCanCome(t *testing.T) {
 	})
 }
 
+func TestOnlyCallsThatWillGetAnOutcomeAreTracked(t *testing.T) {
+	l := open(t, t.TempDir(), Options{})
+	ended, running := &Decision{Decision: Allow}, &Decision{Decision: Allow}
+	for _, d := range []*Decision{ended, running, {Decision: Deny}, {Decision: Allow, Resumes: true}} {
+		check(t, l.Decide(d))
+	}
+	check(t, l.Conclude(&Outcome{Decision: ended.ID, Status: "ok"}))
+	if _, tracked := l.running.calls[id([]byte(running.ID))]; !tracked || len(l.running.calls) != 1 {
+		t.Errorf("%d calls are tracked, want the running one", len(l.running.calls))
+	}
+}
+
 func TestOpenWaitsForABriefWriter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

@@ -34,6 +34,7 @@ type Decision struct {
 	ArgumentNames []string          `json:"argument_names,omitempty"`
 	Arguments     wire.Value        `json:"arguments,omitzero"` // absent unless values are captured
 	Labels        map[string]string `json:"labels,omitempty"`
+	Resumes       bool              `json:"-"`                // it lets a running call go on, and so gets no outcome of its own
 	Clipped       bool              `json:"clipped,omitzero"` // set on reading, if something was too long to record whole
 }
 

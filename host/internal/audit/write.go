@@ -57,7 +57,9 @@ func (l *Log) drain() {
 			} else if e.starts {
 				l.running.add(e.id)
 			}
-			l.running.remove(e.ends)
+			if e.ends != "" {
+				l.running.remove(e.ends)
+			}
 		}
 		rest = rest[len(batch):]
 	}

@@ -20,6 +20,7 @@ func (p *passage) record(refused *refusal) *refusal {
 	d := audit.Decision{
 		Grant: p.Grant.Name, Labels: p.Grant.Labels, Upstream: p.Grant.Upstream, Tool: p.Tool,
 		Decision: audit.Allow, PolicyHash: p.Rules.Hash, Session: p.Session, Client: p.Client, ApprovalID: cmp.Or(p.approvalID, p.joined),
+		Resumes: p.resumed,
 	}
 	if p.Capture { // as the agent sent them, since a replay runs the plugins again
 		d.Arguments = p.Rules.Redact(p.Arguments)
