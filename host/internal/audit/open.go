@@ -30,7 +30,7 @@ func Open(dataDir string, options Options) (*Log, error) {
 	l := &Log{
 		dataDir: dataDir, options: options, head: origin(), oldest: 1,
 		lock: flock.New(filepath.Join(dataDir, "audit.lock"), flock.SetPermissions(0o600)),
-		turn: flock.New(filepath.Join(dataDir, "audit.turn"), flock.SetPermissions(0o600)),
+		turn: flock.New(filepath.Join(dataDir, TurnFile), flock.SetPermissions(0o600)),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), running: running{calls: map[id]struct{}{}},
 	}
 	l.entries.New = func() any { return &entry{room: make([]byte, 1024)} }

@@ -21,7 +21,7 @@ const (
 	blockSize     = 64 << 10
 )
 
-func logDir(dataDir string) string { return filepath.Join(dataDir, "audit") }
+func logDir(dataDir string) string { return filepath.Join(dataDir, Folder) }
 
 func segmentName(number int64) string { return fmt.Sprintf("%010d.jsonl", number) }
 
@@ -92,20 +92,26 @@ func (s *segment) measure() error {
 	if err != nil {
 		return err
 	}
+	s.size, err = WholeLines(s.file, total)
+	s.torn = total - s.size
+	return err
+}
+
+// WholeLines is the size of a segment's file up to its last line end.
+func WholeLines(file io.ReaderAt, size int64) (int64, error) {
 	block := make([]byte, 4096)
-	for end := total; end > 0 && s.size == 0; end -= int64(len(block)) {
+	for end := size; end > 0; end -= int64(len(block)) {
 		start := max(0, end-int64(len(block)))
 		// The file ends early if the writer has just taken back a failed write.
-		n, err := s.file.ReadAt(block[:end-start], start)
+		n, err := file.ReadAt(block[:end-start], start)
 		if err != nil && !errors.Is(err, io.EOF) {
-			return err
+			return 0, err
 		}
 		if i := bytes.LastIndexByte(block[:n], '\n'); i >= 0 {
-			s.size = start + int64(i) + 1
+			return start + int64(i) + 1, nil
 		}
 	}
-	s.torn = total - s.size
-	return nil
+	return 0, nil
 }
 
 func (s *segment) readHeader() error {

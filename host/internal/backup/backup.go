@@ -21,7 +21,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 const (
@@ -47,7 +49,7 @@ type Summary struct {
 func (s *Summary) count(name string, size int64) {
 	s.Files++
 	s.Bytes += size
-	s.Database = s.Database || name == databaseFile
+	s.Database = s.Database || name == store.DatabaseFile
 }
 
 // Create writes a new archive of dataDir, which a gateway may be using.
@@ -158,7 +160,7 @@ func (w *writer) addRest(ctx context.Context) error {
 		switch {
 		case err != nil:
 			return err
-		case name == auditFolder || name == databaseFile || isTransient(name):
+		case name == audit.Folder || name == store.DatabaseFile || isTransient(name):
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
@@ -174,6 +176,6 @@ func (w *writer) addRest(ctx context.Context) error {
 // isTransient reports whether a path belongs to one run or one machine.
 func isTransient(name string) bool {
 	top, _, _ := strings.Cut(name, "/")
-	return slices.Contains([]string{".lock", ".next"}, path.Ext(name)) || strings.HasPrefix(name, databaseFile+"-") ||
-		slices.Contains([]string{"cache", "url", "admin-url", "status.json", "audit.turn", lostAndFound, stagingFolder}, top)
+	return slices.Contains([]string{".lock", ".next"}, path.Ext(name)) || strings.HasPrefix(name, store.DatabaseFile+"-") ||
+		slices.Contains([]string{"cache", "url", "admin-url", "status.json", audit.TurnFile, lostAndFound, stagingFolder}, top)
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 const (
-	lockFile     = "gateway.lock"
 	lostAndFound = "lost+found"
 	// stagingFolder is inside the data folder, which may be a mount point or have a
 	// parent that its owner cannot write.
@@ -65,7 +65,7 @@ func claim(dataDir string) (release func(undo bool), err error) {
 	if err := os.MkdirAll(dataDir, 0o700); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(dataDir, lockFile), flock.SetPermissions(0o600))
+	lock := flock.New(filepath.Join(dataDir, store.LockFile), flock.SetPermissions(0o600))
 	_, noLock := os.Lstat(lock.Path())
 	if held, err := lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("cannot lock the data folder: %w", err)
@@ -91,7 +91,7 @@ func claim(dataDir string) (release func(undo bool), err error) {
 func checkEmpty(dataDir string) error {
 	entries, err := os.ReadDir(dataDir)
 	for _, entry := range entries {
-		if name := entry.Name(); name != lockFile && name != lostAndFound {
+		if name := entry.Name(); name != store.LockFile && name != lostAndFound {
 			return fmt.Errorf("the data folder %s is not empty: it has %s; move the folder away first", dataDir, name)
 		}
 	}

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 func must(t *testing.T, err error) {
@@ -64,7 +67,7 @@ func TestABadArchiveLeavesNothing(t *testing.T) {
 
 func TestARecordBeingWrittenIsLeftOut(t *testing.T) {
 	from, to, file := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "archive")
-	must(t, os.Mkdir(filepath.Join(from, auditFolder), 0o700))
+	must(t, os.Mkdir(filepath.Join(from, audit.Folder), 0o700))
 	must(t, os.WriteFile(filepath.Join(from, "audit/1.jsonl"), []byte("whole\n"+strings.Repeat("x", 9000)), 0o600))
 	_, err := Create(t.Context(), from, file)
 	must(t, err)
@@ -80,10 +83,10 @@ func TestTheLogAndDatabaseMustBeRegularFiles(t *testing.T) {
 	must(t, os.WriteFile(outside, nil, 0o600))
 	link := func(name string) error { return os.Symlink(outside, name) }
 	fifo := func(name string) error { return syscall.Mkfifo(name, 0o600) }
-	for _, name := range []string{"audit/1.jsonl", databaseFile} {
+	for _, name := range []string{"audit/1.jsonl", store.DatabaseFile} {
 		for _, plant := range []func(string) error{link, fifo} {
 			from := t.TempDir()
-			must(t, os.Mkdir(filepath.Join(from, auditFolder), 0o700))
+			must(t, os.Mkdir(filepath.Join(from, audit.Folder), 0o700))
 			must(t, plant(filepath.Join(from, name)))
 			_, err := Create(t.Context(), from, filepath.Join(t.TempDir(), "archive"))
 			if err == nil || !strings.Contains(err.Error(), name+" is a link or a special file") {

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -14,19 +13,18 @@ import (
 	"slices"
 
 	_ "modernc.org/sqlite" // the database/sql driver
+
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
-const (
-	databaseFile = "store.db"
-	auditFolder  = "audit"
-	maxAttempts  = 100
-)
+const maxAttempts = 100
 
 // addDatabase copies one transaction's view, without holding up writers.
 func (w *writer) addDatabase(ctx context.Context) error {
-	source := filepath.Join(w.dataDir, databaseFile)
+	source := filepath.Join(w.dataDir, store.DatabaseFile)
 	// SQLite opens it by name, and closing a descriptor of ours would drop its locks.
-	if err := checkRegular(w.root, databaseFile); errors.Is(err, fs.ErrNotExist) {
+	if err := checkRegular(w.root, store.DatabaseFile); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
@@ -42,7 +40,7 @@ func (w *writer) addDatabase(ctx context.Context) error {
 		return err
 	}
 	defer db.Close()
-	snapshot := filepath.Join(private, databaseFile)
+	snapshot := filepath.Join(private, store.DatabaseFile)
 	if _, err := db.ExecContext(ctx, "VACUUM INTO ?", snapshot); err != nil {
 		return fmt.Errorf("cannot copy %s: %w", source, err)
 	}
@@ -51,7 +49,7 @@ func (w *writer) addDatabase(ctx context.Context) error {
 		return err
 	}
 	defer file.Close()
-	return w.addWhole(ctx, databaseFile, file)
+	return w.addWhole(ctx, store.DatabaseFile, file)
 }
 
 func (w *writer) addAudit(ctx context.Context) error {
@@ -63,12 +61,12 @@ func (w *writer) addAudit(ctx context.Context) error {
 	for i, segment := range segments {
 		size, err := segment.Seek(0, io.SeekEnd)
 		if err == nil && i == len(segments)-1 {
-			if size, err = wholeLines(segment, size); err == nil && size == 0 {
+			if size, err = audit.WholeLines(segment, size); err == nil && size == 0 {
 				break // its header is being written
 			}
 		}
 		if err == nil {
-			err = w.add(ctx, auditFolder+"/"+filepath.Base(segment.Name()), io.NewSectionReader(segment, 0, size), size)
+			err = w.add(ctx, audit.Folder+"/"+filepath.Base(segment.Name()), io.NewSectionReader(segment, 0, size), size)
 		}
 		if err != nil {
 			return err
@@ -79,7 +77,7 @@ func (w *writer) addAudit(ctx context.Context) error {
 
 // holdSegments opens the segments of one moment. Pruning cannot take an open file away.
 func holdSegments(root *os.Root) ([]*os.File, error) {
-	folder := filepath.Join(root.Name(), auditFolder)
+	folder := filepath.Join(root.Name(), audit.Folder)
 	for range maxAttempts {
 		names, err := segmentNames(folder)
 		if err != nil {
@@ -109,7 +107,7 @@ func segmentNames(folder string) (names []string, err error) {
 
 func openAll(root *os.Root, names []string) (files []*os.File, err error) {
 	for _, name := range names {
-		file, err := openRegular(root, filepath.Join(auditFolder, name))
+		file, err := openRegular(root, filepath.Join(audit.Folder, name))
 		if err != nil {
 			closeAll(files)
 			return nil, err
@@ -123,20 +121,4 @@ func closeAll(files []*os.File) {
 	for _, file := range files {
 		file.Close()
 	}
-}
-
-// wholeLines is the size of a file up to its last line end.
-func wholeLines(file *os.File, size int64) (int64, error) {
-	block := make([]byte, 4096)
-	for end := size; end > 0; end -= int64(len(block)) {
-		start := max(0, end-int64(len(block)))
-		n, err := file.ReadAt(block[:end-start], start)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return 0, err
-		}
-		if i := bytes.LastIndexByte(block[:n], '\n'); i >= 0 {
-			return start + int64(i) + 1, nil
-		}
-	}
-	return 0, nil
 }

@@ -2,6 +2,7 @@
 package scaffold
 
 import (
+	"bytes"
 	"embed"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/sdk"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 )
 
 // Names in a plugin's folder.
@@ -96,10 +99,5 @@ func create(name string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
+	return disk.Create(name, bytes.NewReader(content), 0o644)
 }

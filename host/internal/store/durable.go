@@ -13,8 +13,9 @@ import (
 
 const (
 	journalFile = "counters.journal"
-	lockFile    = "gateway.lock"
-	syncEvery   = 500 * time.Millisecond
+	// LockFile is held by the gateway that uses a data folder.
+	LockFile  = "gateway.lock"
+	syncEvery = 500 * time.Millisecond
 )
 
 // OpenCounters restores the counters in dataDir, and holds that folder against
@@ -67,7 +68,7 @@ func lockFolder(dataDir string) (*flock.Flock, error) {
 	if err := makeDataDir(dataDir); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(dataDir, lockFile))
+	lock := flock.New(filepath.Join(dataDir, LockFile))
 	held, err := lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the data folder: %w", err)

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	databaseFile    = "store.db"
+	// DatabaseFile is the embedded store, in the data folder.
+	DatabaseFile    = "store.db"
 	databaseOptions = "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)" +
 		"&_pragma=synchronous(FULL)&_pragma=secure_delete(ON)"
 	databaseConnections = 4
@@ -30,7 +31,7 @@ func migrations() []string {
 
 // Open opens the store in dataDir, creating both if need be.
 func Open(dataDir string) (*Store, error) {
-	path, err := filepath.Abs(filepath.Join(dataDir, databaseFile))
+	path, err := filepath.Abs(filepath.Join(dataDir, DatabaseFile))
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func TestEmbeddedRecords(t *testing.T) {
 		return s
 	})
 	equal(t, must(os.Stat(dir)).Mode().Perm(), os.FileMode(0o700))
-	for _, name := range []string{databaseFile, databaseFile + "-wal", databaseFile + "-shm"} {
+	for _, name := range []string{DatabaseFile, DatabaseFile + "-wal", DatabaseFile + "-shm"} {
 		equal(t, must(os.Stat(filepath.Join(dir, name))).Mode().Perm(), os.FileMode(0o600))
 	}
 }
