@@ -91,3 +91,11 @@ func TestCheckLiveNamesWhatTheUpstreamLacks(t *testing.T) {
 	g.run("check", "--upstream", "sandbox").exits(2, "--live")
 	prepare(t, setup{server: `command = ["false"]`}).run("check", "--live").exits(1, "gateway.toml:", "cannot list the tools")
 }
+
+func TestCheckOfAPolicyMindsTheConfigurationOfItsPlugins(t *testing.T) {
+	t.Parallel()
+	g := prepare(t, setup{tables: "[plugins.package-allowlist]\nsha256 = 'abc'", files: files{"plugin.json": denyExcept(`"install": {"plugins": [
+		{"use": "package-allowlist", "config": {"arguments": {"packages": "pip"}, "allow": {"pip": ["numpy"]}}}]}`)}})
+	g.run("check", "-c", "gateway.toml", "policy.json").exits(0)
+	g.run("check", "-c", "gateway.toml", "plugin.json").exits(1, "not a SHA-256 digest")
+}

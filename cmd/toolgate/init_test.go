@@ -52,7 +52,7 @@ func TestInitByURLInAnotherFolder(t *testing.T) {
 	g.env = []string{"MY_SECRET=hunter2"}
 	url := strings.Trim(strings.TrimPrefix(g.upstream.overHTTP(t), "url = "), `"`)
 	g.write(files{"sub/.gitignore": "mine"})
-	g.run("init", "-c", "sub/g.toml", "--url", url, "--header", "Authorization: Bearer ${MY_SECRET}").exits(0, "left as it is", "-c 'sub/g.toml' serve")
+	g.run("init", "-c", "sub/g.toml", "--url", url, "--header", "Authorization: Bearer ${MY_SECRET}").exits(0, "left as it is", "serve -c sub/g.toml")
 	equal(t, ".gitignore", g.read("sub/.gitignore"), "mine")
 	g.run("check", "--live", "-c", "sub/g.toml").exits(0)
 	g.run("test", "-c", "sub/g.toml").exits(0)

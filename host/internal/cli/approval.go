@@ -101,8 +101,7 @@ func (a *app) decideCommand(verb, short string, approve bool) *cobra.Command {
 				return err
 			}
 			act := audit.Act{Action: "approval." + verb, Subject: r.ID, Detail: r.Summary(note)}
-			recorded := a.recordAct(cmd.Context(), cfg, s, act) // first, since a closed pipe ends the process
-			return errors.Join(recorded, a.printDecided(r, approve))
+			return errors.Join(a.recordAct(cmd.Context(), cfg, s, act), a.printDecided(r, approve))
 		})}
 	cmd.Flags().StringVar(&note, "note", "", "why, in `TEXT` that the audit log keeps")
 	return cmd

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -68,21 +67,12 @@ func auditFilter(cmd *cobra.Command) *audit.Filter {
 	return filter
 }
 
-// parseAuditTime takes a time without a zone as UTC, in which the log is shown.
 func parseAuditTime(text string, now time.Time) (time.Time, error) {
-	text = strings.ToLower(strings.TrimSpace(text))
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+	if age, ok := config.ParseDuration(text); ok {
 		return now.Add(-age), nil
 	}
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
-			return now.UTC().AddDate(0, 0, -int(days)), nil
-		}
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if at, err := time.Parse(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1)); err == nil {
-			return at, nil
-		}
+	if at, ok := config.ParseMoment(text); ok {
+		return at, nil
 	}
 	return time.Time{}, errors.New("write a date (2026-01-31), a time (2026-01-31T09:00:00Z) or an age (15m, 2h, 7d)")
 }

@@ -12,6 +12,7 @@ import (
 )
 
 // recordAct puts what a command has done into the audit log, in the name of whoever ran it.
+// Call it before printing, since a closed pipe ends the process.
 func (a *app) recordAct(ctx context.Context, cfg *config.Config, s *store.Store, act audit.Act) error {
 	act.Actor = decider()
 	if err := acts.Post(ctx, s, act); err != nil {

@@ -3,19 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/server"
 	"github.com/toolgate-mcp/toolgate/host/internal/trial"
 )
 
@@ -37,9 +32,9 @@ func (a *app) auditReplayCommand() *cobra.Command {
 		if *limit < 0 {
 			return usagef("--limit must not be negative")
 		}
-		loader := &server.Loader{Path: a.configPath, Log: a.logger(slog.LevelWarn)}
+		loader := a.loader()
 		defer loader.Close()
-		r, err := loadReplayPolicy(cmd.Context(), loader, *source)
+		r, err := loadNamedPolicy(cmd.Context(), loader, *source)
 		if err != nil {
 			return err
 		}
@@ -52,25 +47,6 @@ func (a *app) auditReplayCommand() *cobra.Command {
 		})
 	}
 	return cmd
-}
-
-func loadReplayPolicy(ctx context.Context, loader *server.Loader, name string) (*rules.Rules, error) {
-	cfg, err := config.Load(loader.Path)
-	if err != nil {
-		return nil, err
-	}
-	set, err := loader.NewSet(cfg)
-	if err != nil {
-		return nil, err
-	}
-	source := name
-	if !strings.HasPrefix(name, "builtin:") {
-		if source, err = filepath.Abs(name); err != nil {
-			return nil, err
-		}
-	}
-	r, problems := set.Load(ctx, source, diag.Position{File: name})
-	return r, problems.Err()
 }
 
 func (a *app) replay(ctx context.Context, log *audit.Reader, r *rules.Rules, shown audit.Filter, limit int) (report replayReport, _ error) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -39,13 +38,7 @@ type explainedDecision struct {
 	Outcome *audit.Outcome `json:"outcome"`
 }
 
-func decisionLabels(d *audit.Decision) string {
-	var labels []string
-	for _, name := range slices.Sorted(maps.Keys(d.Labels)) {
-		labels = append(labels, name+"="+d.Labels[name])
-	}
-	return strings.Join(labels, ", ")
-}
+func decisionLabels(d *audit.Decision) string { return joinPairs(d.Labels, ", ") }
 
 func decisionRows(d *audit.Decision, rule quotedRule) [][]string {
 	rows := [][]string{

@@ -21,6 +21,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
@@ -29,7 +30,6 @@ const (
 	clientProtocol = "2025-11-25"
 
 	gatewayDialTimeout = 10 * time.Second
-	maxGatewayAnswer   = 1<<30 + 1<<20 // the most that bounds.response_size allows, and an envelope
 )
 
 // gatewayConn is an MCP session with a gateway.
@@ -45,7 +45,7 @@ func (t *gatewayTarget) connect(ctx context.Context) (*gatewayConn, error) {
 	stream, err := transport.NewStreamableHTTP(t.url.String(),
 		transport.WithHTTPBasicClient(httpClient),
 		transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer " + t.token}),
-		transport.WithHTTPMaxMessageBytes(maxGatewayAnswer),
+		transport.WithHTTPMaxMessageBytes(config.MaxMessageSize),
 		transport.WithHTTPLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return nil, err

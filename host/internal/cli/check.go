@@ -3,11 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,11 +27,14 @@ legal but probably wrong. Warnings alone leave the exit status 0.`,
 			if upstream != "" && !live {
 				return usagef("--upstream chooses the server for --live; add that flag")
 			}
-			ctx, loader := cmd.Context(), &server.Loader{Path: a.configPath, Log: a.logger(slog.LevelWarn)}
+			ctx, loader := cmd.Context(), a.loader()
 			defer loader.Close()
 			set, problems, err := loadChecked(ctx, loader, policies, live || cmd.Flags().Changed("config"))
 			if err != nil {
 				return err
+			}
+			if len(policies) == 0 && set != nil {
+				problems = append(problems, checkStoredPolicies(ctx, set, live)...)
 			}
 			if live && problems.Err() == nil {
 				found, err := a.checkLive(ctx, set, upstream, policies)
@@ -99,13 +99,10 @@ func grantsWithoutPolicy(cfg *config.Config) (problems diag.Problems) {
 
 // loadCheckedPolicies uses the configuration, where there is one, for its [plugins].
 func loadCheckedPolicies(ctx context.Context, loader *server.Loader, files []string, needsConfig bool) (_ *rules.Set, problems diag.Problems, err error) {
-	cfg, err := config.Load(loader.Path)
-	if cfg == nil {
-		if needsConfig {
-			return nil, nil, err
-		}
-		cfg = new(config.Config)
+	if cfg, err := config.Load(loader.Path); cfg == nil && needsConfig {
+		return nil, nil, err
 	}
+	cfg, broken := optionalConfig(loader.Path)
 	set, err := loader.NewSet(cfg)
 	if err != nil {
 		return nil, nil, err
@@ -116,22 +113,14 @@ func loadCheckedPolicies(ctx context.Context, loader *server.Loader, files []str
 			return nil, nil, err
 		}
 		loaded, found := set.Load(ctx, source, diag.Position{File: file})
+		if mayUsePlugins(loaded) {
+			problems, broken = slices.Concat(broken, problems), nil
+		}
 		if problems = append(problems, found...); loaded != nil {
 			problems = append(problems, loaded.Lint()...)
 		}
 	}
 	return set, problems, nil
-}
-
-// checkedSource is the name under which a Set knows a policy from the command line.
-func checkedSource(file string) (string, error) {
-	switch {
-	case filepath.Ext(file) == ".toml":
-		return "", usagef("%s is not a policy; check a configuration with -c", file)
-	case strings.HasPrefix(file, presetPrefix):
-		return file, nil
-	}
-	return filepath.Abs(file)
 }
 
 // report prints problems, and fails if one is worse than a warning.

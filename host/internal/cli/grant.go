@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,11 +63,7 @@ func grantRow(g *auth.Grant) []string {
 	if !g.Expires.IsZero() {
 		expires = g.Expires.Format(time.RFC3339)
 	}
-	var labels []string
-	for _, key := range slices.Sorted(maps.Keys(g.Labels)) {
-		labels = append(labels, key+"="+g.Labels[key])
-	}
-	return []string{g.Name, g.Status(), source, cmp.Or(g.Upstream, "-"), cmp.Or(g.Policy, "-"), expires, strings.Join(labels, " ")}
+	return []string{g.Name, g.Status(), source, cmp.Or(g.Upstream, "-"), cmp.Or(g.Policy, "-"), expires, joinPairs(g.Labels, " ")}
 }
 
 func (a *app) rotateGrant(ctx context.Context, m auth.Manager, args []string) error {
@@ -78,7 +71,7 @@ func (a *app) rotateGrant(ctx context.Context, m auth.Manager, args []string) er
 	if err != nil {
 		return err
 	}
-	return errors.Join(a.printGrantToken("Rotated", m.View(g, token)), a.recordGrantAct(ctx, m, "grant.rotate", g))
+	return errors.Join(a.recordGrantAct(ctx, m, "grant.rotate", g), a.printGrantToken("Rotated", m.View(g, token)))
 }
 
 func (a *app) recordGrantAct(ctx context.Context, m auth.Manager, action string, g *auth.Grant) error {
@@ -101,9 +94,11 @@ func (a *app) printGrantToken(verb string, g auth.View) (err error) {
 
 func (a *app) revokeGrant(ctx context.Context, m auth.Manager, args []string) error {
 	g, err := m.Revoke(ctx, args[0])
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	recorded := a.recordGrantAct(ctx, m, "grant.revoke", g)
+	switch {
 	case a.json:
 		err = a.printJSON(m.View(g, ""))
 	case g.Declared:
@@ -111,5 +106,8 @@ func (a *app) revokeGrant(ctx context.Context, m auth.Manager, args []string) er
 	default:
 		fmt.Fprintf(a.stderr, "Revoked grant %q.\n", g.Name)
 	}
-	return errors.Join(err, a.recordGrantAct(ctx, m, "grant.revoke", g))
+	if doubt := storeDoubt(m.Config); doubt != "" {
+		fmt.Fprintf(a.stderr, "Warning: %s.\n", diag.Visible(doubt))
+	}
+	return errors.Join(recorded, err)
 }

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
 
 func (a *app) grantCreateCommand() *cobra.Command {
@@ -53,11 +50,15 @@ func (a *app) grantCreateCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) createGrant(ctx context.Context, m auth.Manager, want auth.Grant) (err error) {
+func (a *app) createGrant(ctx context.Context, m auth.Manager, want auth.Grant) error {
 	if want.Policy != "" {
-		if want.Policy, err = checkGrantPolicy(want.Policy); err != nil {
+		loader := a.loader()
+		defer loader.Close()
+		r, err := loadNamedPolicy(ctx, loader, want.Policy)
+		if err != nil {
 			return err
 		}
+		want.Policy = r.Source // not a relative path, since the gateway runs elsewhere
 	}
 	g, token, err := m.Create(ctx, want)
 	if err != nil {
@@ -66,23 +67,7 @@ func (a *app) createGrant(ctx context.Context, m auth.Manager, want auth.Grant) 
 	if g.Policy == "" && m.Config.Upstreams[g.Upstream].Policy == "" {
 		fmt.Fprintf(a.stderr, "Warning: neither the grant nor upstream %q has a policy, so every call will be denied.\n", g.Upstream)
 	}
-	return errors.Join(a.printGrantToken("Created", m.View(g, token)), a.recordGrantAct(ctx, m, "grant.create", g))
-}
-
-// checkGrantPolicy returns a preset's name or an absolute path, since the gateway runs elsewhere.
-func checkGrantPolicy(file string) (string, error) {
-	if strings.HasPrefix(file, presetPrefix) {
-		_, err := presetText(file)
-		return file, err
-	}
-	text, err := diag.ReadText(file)
-	if err != nil {
-		return "", err
-	}
-	if _, problems := policy.Parse(file, text); problems.Err() != nil {
-		return "", problems
-	}
-	return filepath.Abs(file)
+	return errors.Join(a.recordGrantAct(ctx, m, "grant.create", g), a.printGrantToken("Created", m.View(g, token)))
 }
 
 func parseGrantLabels(pairs []string) (map[string]string, error) {
@@ -100,21 +85,12 @@ func parseGrantLabels(pairs []string) (map[string]string, error) {
 	return labels, nil
 }
 
-// parseGrantExpiry reads a time without an offset as UTC, as the configuration does.
 func parseGrantExpiry(text string, now time.Time) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
-		if moment, err := time.Parse(layout, text); err == nil && !moment.IsZero() {
-			return moment.UTC(), nil
-		}
+	if moment, ok := config.ParseMoment(text); ok {
+		return moment, nil
 	}
-	span := strings.ToLower(strings.TrimSpace(text))
-	if count, ok := strings.CutSuffix(span, "d"); ok {
-		if days, err := strconv.ParseUint(count, 10, 32); err == nil {
-			span = fmt.Sprintf("%dh", days*24)
-		}
-	}
-	duration, err := time.ParseDuration(span)
-	if err != nil || duration <= 0 {
+	duration, ok := config.ParseDuration(text)
+	if !ok || duration == 0 {
 		return time.Time{}, usagef("--expires %q must be a duration such as 24h or 30d, or a date such as 2030-01-31 or 2030-01-31T18:00:00Z", text)
 	}
 	return now.Add(duration).UTC().Truncate(time.Millisecond), nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -58,11 +57,7 @@ func (a *app) printHandles(handles []*handle.Handle) error {
 		if !h.Expires.IsZero() {
 			expires = h.Expires.UTC().Format(time.RFC3339)
 		}
-		var weights []string
-		for _, name := range slices.Sorted(maps.Keys(h.Weights)) {
-			weights = append(weights, fmt.Sprint(name, "=", h.Weights[name]))
-		}
-		rows = append(rows, []string{h.ID, h.Grant, h.Upstream, h.Kind, h.State, expires, strings.Join(weights, " "), strings.Join(h.IDs, ", ")})
+		rows = append(rows, []string{h.ID, h.Grant, h.Upstream, h.Kind, h.State, expires, joinPairs(h.Weights, " "), strings.Join(h.IDs, ", ")})
 	}
 	return a.printTable(rows)
 }
@@ -72,11 +67,12 @@ func (a *app) releaseHandle(cmd *cobra.Command, cfg *config.Config, s *store.Sto
 	if err != nil {
 		return err
 	}
+	act := audit.Act{Action: "handle.release", Subject: h.ID, Detail: fmt.Sprintf("%s of grant %s on upstream %s", h.Kind, h.Grant, h.Upstream)}
+	recorded := a.recordAct(cmd.Context(), cfg, s, act)
 	if a.json {
 		err = a.printJSON(h)
 	} else {
 		fmt.Fprintf(a.stderr, "Released %s %s of grant %q. If it is still running on the server, end it there.\n", h.Kind, diag.Visible(args[0]), h.Grant)
 	}
-	act := audit.Act{Action: "handle.release", Subject: h.ID, Detail: fmt.Sprintf("%s of grant %s on upstream %s", h.Kind, h.Grant, h.Upstream)}
-	return errors.Join(err, a.recordAct(cmd.Context(), cfg, s, act))
+	return errors.Join(recorded, err)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/risk"
 )
 
@@ -136,15 +138,10 @@ func createAll(dir string, files map[string][]byte) (err error) {
 		return err
 	}
 	for path, text := range files {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-		if err != nil {
+		if err := disk.Create(path, bytes.NewReader(text), 0o644); err != nil {
 			return err
 		}
 		made = slices.Insert(made, 0, path)
-		_, err = file.Write(text)
-		if err := errors.Join(err, file.Close()); err != nil {
-			return err
-		}
 	}
 	return nil
 }
@@ -158,14 +155,10 @@ func (a *app) printInitResult(result *initResult) error {
 		fmt.Fprintln(a.stdout, diag.Visible(note))
 	}
 	fmt.Fprintf(a.stdout, "\nRead %s, and then:\n", diag.Visible(a.besideConfig(starterPolicyFile)))
-	toolgate := "  toolgate "
-	if a.configPath != defaultConfig {
-		toolgate += "-c '" + strings.ReplaceAll(a.configPath, "'", `'\''`) + "' "
-	}
 	return a.printTable([][]string{
-		{toolgate + "check --live", "# compare the policy with the server"},
-		{toolgate + "test", "# run " + starterTestFile},
-		{toolgate + "serve", "# start the gateway"},
-		{toolgate + "connect " + starterGrant + " --client claude-code", "# configure a client"},
+		{"  " + a.commandLine("check", "--live"), "# compare the policy with the server"},
+		{"  " + a.commandLine("test"), "# run " + starterTestFile},
+		{"  " + a.commandLine("serve"), "# start the gateway"},
+		{"  " + a.commandLine("connect", starterGrant, "--client", "claude-code"), "# configure a client"},
 	})
 }

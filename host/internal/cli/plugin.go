@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/scaffold"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -69,7 +70,7 @@ func (a *app) newPlugin(dir string, lang scaffold.Language) error {
 		return a.printJSON(map[string]any{"dir": dir, "lang": lang.Name, "name": name, "files": files})
 	}
 	_, err = fmt.Fprintf(a.stdout, pluginSteps, diag.Visible(dir), diag.Visible(filepath.Join(dir, lang.RuleFile)),
-		diag.Visible(shellArgument(dir)), diag.Visible(a.configPath), name, diag.Visible(string(wire.Quote(module))))
+		diag.Visible(connect.ShellWord(dir)), diag.Visible(a.configPath), name, diag.Visible(string(wire.Quote(module))))
 	return err
 }
 
@@ -91,11 +92,4 @@ func pluginName(dir string) string {
 		return "my-rule"
 	}
 	return name
-}
-
-func shellArgument(text string) string {
-	if regexp.MustCompile(`^[\w./-]+$`).MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -2,10 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,10 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/server"
 	"github.com/toolgate-mcp/toolgate/host/internal/trial"
 )
 
@@ -76,19 +71,13 @@ func findTestFiles(paths []string) (files []string, _ error) {
 }
 
 func (a *app) runTestFiles(ctx context.Context, files []string) (tested []testedFile, _ error) {
-	cfg, broken := config.Load(a.configPath)
-	if cfg == nil {
-		cfg = new(config.Config)
-	}
+	cfg, broken := optionalConfig(a.configPath)
 	cfg.DataDir = "" // not even the cache of compiled plugins is touched
-	loader := &server.Loader{Path: a.configPath, Log: a.logger(slog.LevelWarn)}
+	loader := a.loader()
 	defer loader.Close()
 	set, err := loader.NewSet(cfg)
 	if err != nil {
 		return nil, err
-	}
-	if _, err := os.Stat(a.configPath); errors.Is(err, fs.ErrNotExist) && a.configPath == defaultConfig {
-		broken = nil
 	}
 	progress := a.progress("Test files")
 	defer progress.Done()
@@ -103,15 +92,14 @@ func (a *app) runTestFiles(ctx context.Context, files []string) (tested []tested
 	return tested, nil
 }
 
-// runTestFile minds a broken configuration only if the policy has plugins, which that could define.
-func runTestFile(ctx context.Context, set *rules.Set, path string, brokenConfig error) (testedFile, error) {
+func runTestFile(ctx context.Context, set *rules.Set, path string, brokenConfig diag.Problems) (testedFile, error) {
 	file, problems := trial.ReadFile(path)
 	if file == nil {
 		return testedFile{File: path, Problems: problems}, nil
 	}
 	r, problems := set.Load(ctx, file.Policy, file.PolicyAt)
-	if more, broken := errors.AsType[diag.Problems](brokenConfig); broken && (r == nil || len(r.PluginUses()) > 0) {
-		r, problems = nil, slices.Concat(more, problems)
+	if brokenConfig != nil && mayUsePlugins(r) {
+		r, problems = nil, slices.Concat(brokenConfig, problems)
 	}
 	if r == nil {
 		return testedFile{File: path, Problems: problems}, nil

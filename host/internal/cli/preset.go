@@ -6,12 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/policies"
 )
-
-const presetPrefix = "builtin:"
 
 func (a *app) presetCommand() *cobra.Command {
 	return &cobra.Command{
@@ -51,7 +50,7 @@ func (a *app) printPreset(name string) error {
 
 // presetText takes a name with or without its prefix.
 func presetText(name string) ([]byte, error) {
-	text, ok := policies.Text(strings.TrimPrefix(name, presetPrefix))
+	text, ok := policies.Text(strings.TrimPrefix(name, config.PresetPrefix))
 	if !ok {
 		return nil, fmt.Errorf("there is no preset %q; the presets are %s", name, strings.Join(policies.Names(), ", "))
 	}

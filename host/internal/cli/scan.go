@@ -1,14 +1,15 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/risk"
 )
 
@@ -68,16 +69,12 @@ func (a *app) printRatings(report risk.Report) error {
 }
 
 func (a *app) saveRecommended(path string, report risk.Report) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	err := disk.Create(path, bytes.NewReader(report.Policy()), 0o644)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists and was left as it is; give -o another name", path)
 	}
 	if err != nil {
 		return err
-	}
-	_, err = file.Write(report.Policy())
-	if err = errors.Join(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
 	}
 	fmt.Fprintf(a.stderr, "Wrote %s. Review it before use.\n", diag.Visible(path))
 	return nil

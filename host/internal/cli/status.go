@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,7 +31,7 @@ func (a *app) statusCommand() *cobra.Command {
 				err = a.printTable(statusRows(status))
 			}
 			if err == nil && !status.Running {
-				return errors.New("the gateway is not running; start it with 'toolgate serve'")
+				return errGatewayNotRunning
 			}
 			return err
 		},

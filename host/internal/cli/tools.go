@@ -37,7 +37,7 @@ func upstreamNamed(cfg *config.Config, name string) (*config.Upstream, error) {
 func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstream) ([]*upstream.Tool, error) {
 	alone, expanded := *cfg, *u
 	expanded.Env, expanded.Headers = maps.Clone(u.Env), maps.Clone(u.Headers)
-	alone.Approvals = config.Approvals{}
+	alone.Approvals, alone.Store = config.Approvals{}, nil
 	alone.Upstreams = map[string]*config.Upstream{u.Name: &expanded}
 	if err := alone.Expand(os.LookupEnv).Err(); err != nil {
 		return nil, err

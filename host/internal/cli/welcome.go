@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
@@ -72,7 +71,7 @@ func localCAFile(cfg *config.Config, ownURL string) string {
 
 // commandLine is a command to paste, run the way that this one was.
 func (a *app) commandLine(args ...string) string {
-	program := shellWord(os.Args[0])
+	program := connect.ShellWord(os.Args[0])
 	if strings.Contains(program, "/go-build") {
 		program = "go run ./cmd/toolgate"
 	}
@@ -80,16 +79,7 @@ func (a *app) commandLine(args ...string) string {
 		args = append(args, "-c", a.configPath)
 	}
 	for _, arg := range args {
-		program += " " + shellWord(arg)
+		program += " " + connect.ShellWord(arg)
 	}
 	return program
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:@%+,-]+$`)
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

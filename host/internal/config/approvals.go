@@ -34,17 +34,18 @@ func (a *Approvals) read(t *table) {
 }
 
 func (a *Approvals) expand(r *report, lookup func(string) (string, bool)) {
-	key, before := []string{"approvals", "webhook_url"}, len(r.problems)
-	a.WebhookURL = r.expand(key, a.WebhookURL, lookup)
-	if err := checkWebhookURL(a.WebhookURL); err != nil && len(r.problems) == before {
-		r.add(key, "%v", err)
+	key := []string{"approvals", "webhook_url"}
+	if r.expandNonEmpty(key, &a.WebhookURL, lookup) {
+		if err := checkWebhookURL(a.WebhookURL); err != nil {
+			r.add(key, "%v", err)
+		}
 	}
-	a.WebhookSecret = r.expand([]string{"approvals", "webhook_secret"}, a.WebhookSecret, lookup)
+	r.expandNonEmpty([]string{"approvals", "webhook_secret"}, &a.WebhookSecret, lookup)
 }
 
 // checkWebhookURL never quotes the URL, which is often the receiver's only secret.
 func checkWebhookURL(text string) error {
-	if u, err := url.Parse(text); text != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "") {
+	if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return errors.New(`is not an HTTP URL; write it as "https://example.com/hook"`)
 	}
 	return nil

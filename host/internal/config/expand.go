@@ -57,3 +57,14 @@ func (r *report) expand(key []string, value string, lookup func(string) (string,
 		return variable
 	})
 }
+
+// expandNonEmpty is for a key where "" means absent, which no variable may
+// bring about. It reports whether there is a value to use.
+func (r *report) expandNonEmpty(key []string, value *string, lookup func(string) (string, bool)) bool {
+	written, before := *value, len(r.problems)
+	*value = r.expand(key, written, lookup)
+	if written != "" && *value == "" && len(r.problems) == before {
+		r.add(key, "uses %s, which is empty; give it a value where the gateway starts", written)
+	}
+	return *value != "" && len(r.problems) == before
+}

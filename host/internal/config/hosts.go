@@ -94,7 +94,7 @@ func parseURL(text string) (string, error) {
 	u, err := url.Parse(text)
 	switch {
 	case strings.Contains(text, "${"):
-		return "", errors.New("holds ${VAR}, which only env and headers expand; send secrets in headers")
+		return "", errors.New("holds ${VAR}, which this key does not expand; send secrets in headers")
 	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || (u.Port() != "" && !validPort(u.Port())):
 		return "", errors.New(`is not an HTTP URL; write it as "https://example.com/mcp"`)
 	case u.User != nil:

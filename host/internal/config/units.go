@@ -26,22 +26,25 @@ func (t *table) duration(name string, fallback time.Duration) time.Duration {
 		get[string](t, name, `a duration with its unit, in quotes, such as "30s"`)
 		return fallback
 	}
-	return parsed(t, name, fallback, parseDuration)
+	return parsed(t, name, fallback, func(text string) (time.Duration, error) {
+		if duration, ok := ParseDuration(text); ok && duration > 0 {
+			return duration, nil
+		}
+		return 0, fmt.Errorf(`is %q; it must be a duration above zero, such as "250ms", "30s", "10m", "2h" or "90d"`, diag.Clip(text, 40))
+	})
 }
 
 var wholeDays = regexp.MustCompile(`^(\d{1,5})d$`)
 
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads a duration that is not negative, such as "90s" or "30d".
+func ParseDuration(text string) (_ time.Duration, ok bool) {
 	plain := strings.ToLower(strings.Join(strings.Fields(text), ""))
 	if match := wholeDays.FindStringSubmatch(plain); match != nil {
 		days, _ := strconv.Atoi(match[1])
 		plain = strconv.Itoa(days*24) + "h"
 	}
 	duration, err := time.ParseDuration(plain)
-	if err != nil || duration <= 0 {
-		return 0, fmt.Errorf(`is %q; it must be a duration above zero, such as "250ms", "30s", "10m", "2h" or "90d"`, diag.Clip(text, 40))
-	}
-	return duration, nil
+	return duration, err == nil && duration >= 0
 }
 
 // sizeForm keeps out commas, which humanize drops: "1,5MiB" would be 15 MiB.
@@ -64,8 +67,7 @@ func (t *table) size(name string, fallback, least, most int64) int64 {
 	})
 }
 
-// moment reads a date or a time, quoted or not. Without an offset it is UTC, so
-// that a file means the same on every machine.
+// moment reads a date or a time, quoted or not.
 func (t *table) moment(name string) time.Time {
 	if value, ok := t.values[name].(time.Time); ok {
 		layout := time.RFC3339
@@ -77,11 +79,21 @@ func (t *table) moment(name string) time.Time {
 		t.values[name] = value.Format(layout)
 	}
 	return parsed(t, name, time.Time{}, func(text string) (time.Time, error) {
-		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
-			if moment, err := time.Parse(layout, text); err == nil && !moment.IsZero() {
-				return moment.UTC(), nil
-			}
+		if moment, ok := ParseMoment(text); ok {
+			return moment, nil
 		}
 		return time.Time{}, fmt.Errorf("is %q; it must be a date such as 2030-01-31 or 2030-01-31T18:00:00Z", diag.Clip(text, 40))
 	})
+}
+
+// ParseMoment reads a date or a time. Without an offset it is UTC, so that it
+// means the same on every machine.
+func ParseMoment(text string) (_ time.Time, ok bool) {
+	plain := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if moment, err := time.Parse(layout, plain); err == nil && !moment.IsZero() {
+			return moment.UTC(), true
+		}
+	}
+	return time.Time{}, false
 }

@@ -61,9 +61,12 @@ func readCommand(t *table) []string {
 	})
 }
 
+// PresetPrefix starts the name of a built-in policy, where a path could stand.
+const PresetPrefix = "builtin:"
+
 func readPolicy(t *table) string {
 	return parsed(t, "policy", "", func(text string) (string, error) {
-		if strings.HasPrefix(text, "builtin:") {
+		if strings.HasPrefix(text, PresetPrefix) {
 			return text, nil
 		}
 		return t.resolve(text)

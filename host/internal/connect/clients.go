@@ -94,10 +94,10 @@ func gemini(t Target) Recipe {
 func curl(t Target) Recipe {
 	token, help, trust := "$"+tokenVariable, "Set "+tokenVariable+" to "+t.theToken()+".", ""
 	if t.TokenSaved {
-		token, help = "$(tr -cd '!-~' < "+shellWord(t.TokenFile)+")", "The command reads "+t.theToken()+"."
+		token, help = "$(tr -cd '!-~' < "+ShellWord(t.TokenFile)+")", "The command reads "+t.theToken()+"."
 	}
 	if t.CAFile != "" {
-		trust = " --cacert " + shellWord(t.CAFile)
+		trust = " --cacert " + ShellWord(t.CAFile)
 	}
 	return Recipe{
 		Format: "sh",
@@ -105,7 +105,7 @@ func curl(t Target) Recipe {
   curl --silent --show-error --globoff%s --header @- \
     --header 'Content-Type: application/json' --header 'Accept: application/json, text/event-stream' \
     --data '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' %s
-`, token, trust, shellWord(t.URL)),
+`, token, trust, ShellWord(t.URL)),
 		Where: "Run this in a shell. It lists the grant's tools.",
 		Token: help,
 		Trust: "The command names the CA with --cacert.",

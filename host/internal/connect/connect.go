@@ -65,7 +65,7 @@ func For(name string, t Target) (Recipe, error) {
 // exportToken says how the token gets into a client's environment.
 func (t Target) exportToken(client string) string {
 	if t.TokenSaved {
-		return fmt.Sprintf("Start %s from a shell that has run:\nexport %s=\"$(cat %s)\"", client, tokenVariable, shellWord(t.TokenFile))
+		return fmt.Sprintf("Start %s from a shell that has run:\nexport %s=\"$(cat %s)\"", client, tokenVariable, ShellWord(t.TokenFile))
 	}
 	return fmt.Sprintf("Start %s with %s set to %s.", client, tokenVariable, t.theToken())
 }
@@ -78,16 +78,17 @@ func (t Target) theToken() string {
 }
 
 func (t Target) exportCA(variable string) string {
-	return fmt.Sprintf("export %s=%s", variable, shellWord(t.CAFile))
+	return fmt.Sprintf("export %s=%s", variable, ShellWord(t.CAFile))
 }
 
 func (t Target) orRelay() string {
 	return fmt.Sprintf("\nThe sure way is the relay, which is given the CA directly: toolgate connect %s --client stdio", t.Grant)
 }
 
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:-]+$`)
+var plainWord = regexp.MustCompile(`^[\w./:@%+,-]+$`)
 
-func shellWord(text string) string {
+// ShellWord is text as one word of a POSIX shell's command.
+func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

@@ -13,10 +13,9 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
-)
 
-// maxLine is the most that bounds.request_size allows, with room for an envelope.
-const maxLine = 1<<30 + 1<<20
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+)
 
 const (
 	sessionSchema = `{"type":"object","required":["action"],"additionalProperties":false,"properties":{
@@ -66,7 +65,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 
 func answer(ctx context.Context, mcpServer *server.MCPServer, in io.Reader, out io.Writer) error {
 	lines, replies := bufio.NewScanner(in), json.NewEncoder(out)
-	lines.Buffer(nil, maxLine)
+	lines.Buffer(nil, config.MaxMessageSize)
 	for ctx.Err() == nil && lines.Scan() {
 		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
