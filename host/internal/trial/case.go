@@ -2,12 +2,12 @@ package trial
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
@@ -75,9 +75,9 @@ func readAdvance(n *jsonc.Node, most time.Duration) time.Duration {
 	if n == nil {
 		return 0
 	}
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(n.Literal.Text(), " ", "")))
-	if err != nil || d < 0 || d > most {
-		n.MustBe(`a time such as "90s", "5m" or "24h", within 100 years for the whole file`)
+	d, ok := config.ParseDuration(n.Literal.Text())
+	if !ok || d > most {
+		n.MustBe(`a time such as "90s", "5m" or "30d", within 100 years for the whole file`)
 		return 0
 	}
 	return d

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -41,7 +42,7 @@ func ReadFile(path string) (*File, diag.Problems) {
 	root.Object("version", "policy", "tools", "upstream", "start", "cases")
 	f := &File{start: readStart(root.Get("start"))}
 	if n := root.Need("policy", `"policy.json"`); n != nil {
-		if f.Policy, f.PolicyAt = n.Word(), n.At; !strings.HasPrefix(f.Policy, "builtin:") {
+		if f.Policy, f.PolicyAt = n.Word(), n.At; !strings.HasPrefix(f.Policy, config.PresetPrefix) {
 			f.Policy = pathAt(n)
 		}
 	}

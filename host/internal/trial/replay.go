@@ -3,7 +3,6 @@ package trial
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -67,7 +66,7 @@ func NewReplay(r *rules.Rules) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	if fmt.Sprintf("%x", sha256.Sum256(text)) != r.Hash {
+	if policy.Hash(text) != r.Hash {
 		return nil, fmt.Errorf("%s changed while it was read; try again", r.File)
 	}
 	t, err := New(time.Unix(0, 0))
@@ -103,8 +102,9 @@ func (r *Replay) Judge(ctx context.Context, d *audit.Decision) (*Change, error) 
 	for _, doubt := range p.doubts {
 		r.unjudged[[2]string{doubt.rule, doubt.why}]++
 	}
-	same, open := was.Code == now.Code && was.WouldDeny == now.WouldDeny, now.Code == audit.Allow && p.couldDeny()
-	mayStand := p.couldGive(was.Code) || now.Code == audit.Allow && p.couldGive(was.WouldDeny)
+	code := policyCode(was, now)
+	same, open := code == now.Code && was.WouldDeny == now.WouldDeny, now.Code == audit.Allow && p.couldDeny()
+	mayStand := p.couldGive(code) || now.Code == audit.Allow && p.couldGive(was.WouldDeny)
 	switch {
 	case same && !open:
 		r.summary.Unchanged++
@@ -136,7 +136,21 @@ func (r *Replay) run(ctx context.Context, d *audit.Decision) (Verdict, *plan, er
 	if d.Decision == audit.Deny && p.couldDeny() { // neither policy is known to let it through, so it takes no quota
 		call.Failure = gate.ErrNotSent
 	}
+	if d.Decision == audit.Allow && d.ApprovalID != "" {
+		v, err := r.trial.callApproved(ctx, variant, call)
+		return v, p, err
+	}
 	return r.trial.Call(ctx, variant, call), p, nil
+}
+
+// policyCode is the policy's part in a past verdict: it asked for a person,
+// whether that person then refused or too many calls were waiting already.
+func policyCode(was, now Verdict) string {
+	queueFull := was.Code == string(policy.CapacityReached) && now.Code == string(policy.ApprovalPending) && was.Rule == now.Rule
+	if was.Code == string(policy.ApprovalDenied) && now.Code != was.Code || queueFull {
+		return string(policy.ApprovalPending)
+	}
+	return was.Code
 }
 
 // variant has no plugins loaded: where values are unknown, none are run.

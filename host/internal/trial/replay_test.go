@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,12 +14,9 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
-func TestReplayCountsLimitsAtTheRecordedTimes(t *testing.T) {
+func replayUnder(t *testing.T, text string) *Replay {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "policy.json")
-	text := `{"version": "1", "default": "deny", "tools": {"run": {"limits": [
-		{"counter": "cpu", "window": "hour", "max": 1, "increment_from": "args.cpu"},
-		{"counter": "calls", "window": "minute", "max": 1}]}},
-		"handles": {"box": {"lives_in": "server", "create": [{"tool": "run", "ids": ["result.id"]}]}}}`
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -30,7 +28,15 @@ func TestReplayCountsLimitsAtTheRecordedTimes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer replay.Close()
+	t.Cleanup(replay.Close)
+	return replay
+}
+
+func TestReplayCountsLimitsAtTheRecordedTimes(t *testing.T) {
+	replay := replayUnder(t, `{"version": "1", "default": "deny", "tools": {"run": {"limits": [
+		{"counter": "cpu", "window": "hour", "max": 1, "increment_from": "args.cpu"},
+		{"counter": "calls", "window": "minute", "max": 1}]}},
+		"handles": {"box": {"lives_in": "server", "create": [{"tool": "run", "ids": ["result.id"]}]}}}`)
 	var limited []int64
 	for _, second := range []int64{0, 30, 62, 63, 200} {
 		change, err := replay.Judge(t.Context(), &audit.Decision{
@@ -48,5 +54,26 @@ func TestReplayCountsLimitsAtTheRecordedTimes(t *testing.T) {
 	}
 	if s := replay.Summary(); s.Undecided != 3 || len(s.Unjudged) != 2 || s.Unjudged[0].Rule != "/handles/box" || s.Unjudged[1].Calls != 5 {
 		t.Errorf("summary: %+v", s)
+	}
+}
+
+func TestReplayKeepsWhatPeopleAnswered(t *testing.T) {
+	replay := replayUnder(t, `{"version": "1", "default": "allow", "tools": {"run": {"action": "require_approval", "rate_limit": "2/hour"}}}`)
+	for i, c := range []struct{ tool, decision, code, approval, changesTo string }{
+		{"run", audit.Deny, "approval_pending", "a-1", ""},
+		{"run", audit.Allow, "", "a-1", ""},
+		{"run", audit.Deny, "approval_denied", "a-2", ""},
+		{"run", audit.Deny, "capacity_reached", "", ""},
+		{"run", audit.Allow, "", "", "approval_pending"},
+		{"other", audit.Deny, "approval_denied", "a-3", audit.Allow},
+		{"run", audit.Allow, "", "a-4", ""},
+		{"run", audit.Deny, "rate_limited", "", ""},
+	} {
+		change, err := replay.Judge(t.Context(), &audit.Decision{
+			Time: time.Unix(1e9, 0), Grant: "a", Tool: c.tool, Decision: c.decision, Code: c.code, Rule: "/tools/run/action", ApprovalID: c.approval,
+		})
+		if err != nil || cmp.Or(change, new(Change)).Now.Code != c.changesTo {
+			t.Errorf("call %d: %+v, %v", i, change, err)
+		}
 	}
 }

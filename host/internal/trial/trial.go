@@ -7,8 +7,10 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
@@ -77,6 +79,7 @@ func (t *Trial) Call(ctx context.Context, r *rules.Rules, c *Call) Verdict {
 		Tool: c.Tool, Arguments: c.Arguments, Rules: r, Session: c.Session, Omit: c.Omit,
 		Grant:    &auth.Grant{Name: c.Grant, ID: c.Grant, Upstream: c.Upstream, Labels: c.Labels},
 		Upstream: server, Timeout: upstreamTimeout, Lifetime: ctx,
+		Approval: config.Approvals{Expiry: time.Hour, MaxPending: 1}, Waiting: ctx, Stopping: ctx,
 	}
 	var reply wire.Reply
 	var err error
@@ -88,6 +91,21 @@ func (t *Trial) Call(ctx context.Context, r *rules.Rules, c *Call) Verdict {
 	v := t.last.verdict
 	v.Reply, v.Forwarded = reply, server.got
 	return v
+}
+
+// callApproved is Call where a person says yes, if asked, and the agent repeats the call.
+func (t *Trial) callApproved(ctx context.Context, r *rules.Rules, c *Call) (Verdict, error) {
+	var asked *approval.Request
+	t.gate.Approvals = &approval.Desk{Store: t.store, Now: t.gate.Now}
+	t.gate.Opened = func(request *approval.Request) { asked = request }
+	defer func() { t.gate.Approvals = nil }()
+	if v := t.Call(ctx, r, c); asked == nil {
+		return v, nil
+	}
+	if _, err := t.gate.Approvals.Decide(ctx, asked.ID, true, "", ""); err != nil {
+		return Verdict{}, err
+	}
+	return t.Call(ctx, r, c), nil
 }
 
 // lastRecord stands in for the audit log.
