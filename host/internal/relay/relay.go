@@ -8,20 +8,23 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 const (
 	maxLine    = 64 << 20
-	maxAnswer  = 1<<30 + 1<<20 // the most that bounds.response_size allows, and an envelope
-	maxDepth   = 2000          // loose, so that the gateway's bound is the one that is met
+	maxAnswer  = config.MaxMessageSize
+	maxDepth   = config.MaxJSONDepth
 	maxPending = 1024
 
-	noticeTimeout = 30 * time.Second
+	noticeTimeout  = 30 * time.Second
+	cancelAttempts = 4
 )
 
 type relay struct {
@@ -46,8 +49,10 @@ type relay struct {
 
 // pending is a request that has no answer yet.
 type pending struct {
-	message *wire.Message
-	hangUp  context.CancelFunc
+	message   *wire.Message
+	hangUp    context.CancelFunc
+	ended     <-chan struct{}
+	cancelled atomic.Bool
 }
 
 // Run relays until in ends and every answer that is owed has been written, or until ctx ends.
@@ -116,7 +121,7 @@ func (r *relay) start(m *wire.Message, leads bool, send func()) bool {
 
 func (r *relay) startRequest(ctx context.Context, m *wire.Message) {
 	ctx, hangUp := context.WithCancel(ctx)
-	p, id := &pending{m, hangUp}, key(m.ID)
+	p, id := &pending{message: m, hangUp: hangUp, ended: ctx.Done()}, key(m.ID)
 	r.mu.Lock()
 	r.pending[id] = p
 	r.mu.Unlock()
@@ -130,8 +135,11 @@ func (r *relay) startRequest(ctx context.Context, m *wire.Message) {
 	}
 	started := r.start(m, m.Method == wire.Initialize, func() {
 		defer forget()
+		if p.cancelled.Load() { // while it waited for its turn
+			return
+		}
 		switch reply, err := r.request(ctx, m); {
-		case ctx.Err() != nil: // a cancelled request gets no answer
+		case ctx.Err() != nil || p.cancelled.Load(): // a cancelled request gets no answer
 		case err != nil:
 			r.refuse(m, err)
 		default:
@@ -162,8 +170,25 @@ func (r *relay) cancel(ctx context.Context, m *wire.Message) {
 	if p == nil {
 		return
 	}
-	if modernVersion(p.message) != "" || !r.start(m, false, func() { r.notify(ctx, m); p.hangUp() }) {
+	p.cancelled.Store(true)
+	if modernVersion(p.message) != "" || !r.start(m, false, func() { r.cancelLegacy(ctx, m, p) }) {
 		p.hangUp()
+	}
+}
+
+// cancelLegacy repeats the notification while the request goes on: it may have
+// overtaken the request, and then meant nothing to the gateway.
+func (r *relay) cancelLegacy(ctx context.Context, m *wire.Message, p *pending) {
+	defer p.hangUp()
+	for range cancelAttempts {
+		if !r.notify(ctx, m) {
+			return
+		}
+		select {
+		case <-p.ended:
+			return
+		case <-time.After(firstPause):
+		}
 	}
 }
 

@@ -17,6 +17,9 @@ const (
 	firstPause    = 250 * time.Millisecond
 	longestPause  = 15 * time.Second
 	deleteTimeout = 2 * time.Second
+
+	// handshakeTimeout leaves time for an upstream to start. Every later message waits for a handshake.
+	handshakeTimeout = 2 * time.Minute
 )
 
 // session is what a legacy client has set up, kept so that it can be set up again.
@@ -48,7 +51,13 @@ func (s *session) remember(m *wire.Message) {
 	}
 }
 
+func boundHandshake(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, handshakeTimeout, fmt.Errorf("the handshake was not answered within %s", handshakeTimeout))
+}
+
 func (r *relay) initialize(ctx context.Context, hello *wire.Message) (wire.Reply, error) {
+	ctx, cancel := boundHandshake(ctx)
+	defer cancel()
 	r.session.mu.Lock()
 	defer r.session.mu.Unlock()
 	reply, header, err := r.shakeHands(ctx, hello)
@@ -91,6 +100,8 @@ func (r *relay) renew(ctx context.Context, lost http.Header) error {
 	if s.header.Get(mcp.HeaderSessionID) != lost.Get(mcp.HeaderSessionID) {
 		return nil
 	}
+	ctx, cancel := boundHandshake(ctx)
+	defer cancel()
 	reply, header, err := r.shakeHands(ctx, s.hello)
 	if err == nil {
 		err = reply.Err()
