@@ -124,11 +124,19 @@ func (g *gateway) start() {
 	if g.url != "" && strings.HasPrefix(g.read("gateway.toml"), `listen = "127.0.0.1:0"`) {
 		g.listenOn("127.0.0.1:" + g.port()) // only now, or a running gateway would reload
 	}
-	process, exited := g.command(context.Background(), built(g.t, binary), "serve"), make(chan struct{})
+	program := built(g.t, binary)
 	if strings.Contains(g.read("policy.json"), `"use"`) {
 		compiling.Lock()
 		defer compiling.Unlock()
 	}
+	g.launch(program, "serve")
+}
+
+// launch runs a command that serves the folder, until it is ready.
+func (g *gateway) launch(program string, args ...string) {
+	g.t.Helper()
+	process, exited := g.command(context.Background(), program, args...), make(chan struct{})
+	must(g.t, os.MkdirAll(g.path("data"), 0o700))
 	log, err := os.OpenFile(g.path("data/serve.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	must(g.t, err)
 	defer log.Close()

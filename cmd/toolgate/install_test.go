@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"flag"
 	"os"
 	"os/exec"
@@ -31,22 +30,7 @@ func (i installation) run(g *gateway, args ...string) output {
 func (i installation) serve(g *gateway) {
 	g.t.Helper()
 	g.listenOn("127.0.0.1:0")
-	g.write(files{"data/serve.log": ""})
-	log, err := os.Create(g.path("data/serve.log"))
-	must(g.t, err)
-	defer log.Close()
-	process, exited := g.command(context.Background(), i[0], i.with("serve")...), make(chan struct{})
-	process.Stdout, process.Stderr = log, log
-	must(g.t, process.Start())
-	g.process, g.exited = process, exited
-	go func() { _ = process.Wait(); close(exited) }()
-	eventually(g.t, "the gateway is ready", func() bool {
-		if !g.running() {
-			g.t.Fatalf("serve ended with %v", process.ProcessState)
-		}
-		_, err := os.Stat(g.path("data/url"))
-		return err == nil
-	})
+	g.launch(i[0], i.with("serve")...)
 }
 
 // initAndDeny goes from an empty folder to a plugin's denial.
