@@ -81,7 +81,7 @@ func listPolicies(r *request) (any, error) { return nameablePolicies(r.set.Confi
 // nameablePolicies keeps the API from making the gateway read any other file.
 func nameablePolicies(cfg *config.Config) (sources []string) {
 	for _, name := range policies.Names() {
-		sources = append(sources, "builtin:"+name)
+		sources = append(sources, config.PresetPrefix+name)
 	}
 	for _, u := range cfg.Upstreams {
 		sources = append(sources, u.Policy)

@@ -204,7 +204,7 @@ func (s *Set) read(ctx context.Context, source string, named diag.Position) (*Ru
 
 // ReadPolicy is the text of a policy file, or of a preset named "builtin:NAME".
 func ReadPolicy(source string) ([]byte, error) {
-	name, builtin := strings.CutPrefix(source, "builtin:")
+	name, builtin := strings.CutPrefix(source, config.PresetPrefix)
 	if !builtin {
 		return diag.ReadText(source)
 	}

@@ -60,7 +60,7 @@ func (s *Server) watched() []string {
 	set := s.set.Load()
 	inForce := set.Config.TLS // until a restart, whatever the file names now
 	files := slices.Concat([]string{s.loader.Path, inForce.CertFile, inForce.KeyFile}, s.loader.named, set.Sources())
-	return slices.DeleteFunc(files, func(file string) bool { return file == "" || strings.HasPrefix(file, "builtin:") })
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" || strings.HasPrefix(file, config.PresetPrefix) })
 }
 
 // watch reloads once the files have changed and then stayed the same for a moment.
