@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"testing"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 func TestAConnectionIsUsedAgainOnlyWhileItIsClean(t *testing.T) {
@@ -66,6 +68,15 @@ func answerEach(conn net.Conn, response string, hangUp bool, answered chan<- str
 		_, _ = io.Copy(io.Discard, req.Body)
 		if _, _ = io.WriteString(conn, response); hangUp {
 			conn.Close()
+		}
+	}
+}
+
+func TestAHeaderCannotStartAnother(t *testing.T) {
+	for _, headers := range []map[string]string{{"Mcp-Param-A": "x\r\nAuthorization: y"}, {"Mcp-Param-A: x\r\nB": "y"}} {
+		_, err := new(remote).post(t.Context(), &wire.Message{Method: wire.Ping}, &exchange{version: "2026-07-28", headers: headers})
+		if !NotSent(err) {
+			t.Errorf("%q: got %v, want a refusal to send", headers, err)
 		}
 	}
 }
