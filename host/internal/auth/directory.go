@@ -199,6 +199,9 @@ func (d *Directory) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if len(records) == 0 && len(d.declared) > 0 {
+		d.log.Error("the store has lost its grants, so every token is refused; restart the gateway to record the declared ones again")
+	}
 	next := d.index(records, old.byHash)
 	byID := make(map[string]*Grant, len(next))
 	for _, g := range next {

@@ -137,7 +137,9 @@ func declaredGrantToken(cfg *config.Config, name string) (token, source string, 
 			cfg.Path, name, diag.Nearest(name, cfg.GrantOrder))
 	}
 	token, err = auth.ReadToken(grant.TokenFile)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && cfg.Store != nil {
+		err = fmt.Errorf("grant %q has no token in %s; copy that file from the replica that first served the grant, or pass --token-file", name, grant.TokenFile)
+	} else if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("grant %q has no token yet, so the gateway is not running with it; 'toolgate serve' creates %s", name, grant.TokenFile)
 	}
 	return token, grant.TokenFile, err
