@@ -39,6 +39,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addBuiltins(root)
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
@@ -84,18 +85,38 @@ func (a *app) root() *cobra.Command {
 	return root
 }
 
+// addBuiltins adds cobra's own commands, which would answer a wrong argument with help and success.
+// Completion keeps the output that root has now.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "completion":
+			cmd.Args, cmd.RunE = nil, needSubcommand
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		}
+	}
+}
+
 // group is a command that only holds others, and so is wrong usage by itself.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
-		var names []string
-		for _, sub := range cmd.Commands() {
-			names = append(names, sub.Name())
-		}
-		if len(args) > 0 {
-			return usagef("unknown command %q; did you mean %q?", args[0], diag.Nearest(args[0], names))
-		}
-		return usagef("%s needs one of: %s", use, strings.Join(names, ", "))
-	}}
+	cmd := &cobra.Command{Use: use, Short: short, RunE: needSubcommand}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+func needSubcommand(cmd *cobra.Command, args []string) error {
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	if len(args) > 0 {
+		return usagef("unknown command %q; did you mean %q?", args[0], diag.Nearest(args[0], names))
+	}
+	return usagef("%s needs one of: %s", cmd.Name(), strings.Join(names, ", "))
 }
