@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -32,12 +33,14 @@ func (a *app) serveCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) logger(least slog.Level) *slog.Logger {
+func (a *app) logger(least slog.Level) *slog.Logger { return a.loggerTo(a.stderr, least) }
+
+func (a *app) loggerTo(w io.Writer, least slog.Level) *slog.Logger {
 	options := &slog.HandlerOptions{Level: least}
 	if a.json {
-		return slog.New(slog.NewJSONHandler(a.stderr, options))
+		return slog.New(slog.NewJSONHandler(w, options))
 	}
-	return slog.New(slog.NewTextHandler(a.stderr, options))
+	return slog.New(slog.NewTextHandler(w, options))
 }
 
 // ballast spaces out garbage collections: the live heap is a few MiB, so Go would collect

@@ -44,11 +44,23 @@ func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstr
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	pool := server.NewPool(&alone, currentBuild().Version, a.logger(slog.LevelWarn))
-	defer pool.Close()
+	var log logTail
+	pool := server.NewPool(&alone, currentBuild().Version, a.loggerTo(&log, slog.LevelInfo))
 	listing, err := (&upstream.Route{Pool: pool, Upstream: u.Name}).Tools(ctx, nil, nil)
+	pool.Close() // waits for the last of the server's stderr
 	if err != nil {
+		fmt.Fprint(a.stderr, strings.Join(log.records, ""))
 		return nil, err
 	}
 	return listing.Tools, nil
+}
+
+// logTail keeps a log's last records, since a server's stderr matters only if it fails.
+// A slog handler writes one record at a time.
+type logTail struct{ records []string }
+
+func (t *logTail) Write(record []byte) (int, error) {
+	const kept = 50
+	t.records = append(t.records[max(0, len(t.records)+1-kept):], string(record))
+	return len(record), nil
 }
