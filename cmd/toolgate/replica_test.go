@@ -144,7 +144,7 @@ func TestALongOutageOfRedisDeniesCallsAndEnds(t *testing.T) {
 	alice.call("run", `{}`).denied("unavailable", "limits")
 	alice.at("/readyz").get().hasStatus(http.StatusServiceUnavailable, "store")
 	eventually(t, "the grants are no longer trusted", func() bool { return strings.Contains(g.log(), "cannot read the grants") })
-	alice.call("run", `{}`).denied("unavailable", "grants")
+	alice.call("run", `{}`).denied("unavailable", "check tokens")
 	alice.request("tools/list", `{}`).hasStatus(http.StatusServiceUnavailable)
 	g.forwarded(1)
 

@@ -211,7 +211,7 @@ func ReadPolicy(source string) ([]byte, error) {
 	if text, ok := policies.Text(name); ok {
 		return text, nil
 	}
-	return nil, fmt.Errorf("the presets are %s", strings.Join(policies.Names(), ", "))
+	return nil, fmt.Errorf("there is no preset of that name, only %s", strings.Join(policies.Names(), ", "))
 }
 
 // Reporting is the loaded policies that are in report mode, and so enforce little.

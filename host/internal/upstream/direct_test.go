@@ -74,7 +74,7 @@ func answerEach(conn net.Conn, response string, hangUp bool, answered chan<- str
 
 func TestAHeaderCannotStartAnother(t *testing.T) {
 	for _, headers := range []map[string]string{{"Mcp-Param-A": "x\r\nAuthorization: y"}, {"Mcp-Param-A: x\r\nB": "y"}} {
-		_, err := new(remote).post(t.Context(), &wire.Message{Method: wire.Ping}, &exchange{version: "2026-07-28", headers: headers})
+		_, err := new(remote).post(t.Context(), &wire.Message{Method: wire.Ping}, &exchange{version: "2026-07-28", headers: headers}) //nolint:bodyclose // there is none
 		if !NotSent(err) {
 			t.Errorf("%q: got %v, want a refusal to send", headers, err)
 		}
