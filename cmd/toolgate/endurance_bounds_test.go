@@ -9,8 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -76,7 +74,7 @@ func hugeOverHTTP(t *testing.T, contentType, prefix string) string {
 // underCap tries a bound on a gateway whose memory is capped. It must then still serve, and never have held more than peakMiB.
 func underCap(t *testing.T, s setup, peakMiB int, try func(g *gateway, alice client)) {
 	prlimit := need(t, "prlimit")
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if detectsRaces() {
 		t.Skip("the race detector's own memory is past the cap")
 	}
 	g := serve(t, s)

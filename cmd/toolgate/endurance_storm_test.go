@@ -196,8 +196,9 @@ func (s *storm) holdings(admin adminAPI) holdings {
 	return h
 }
 
-// near allows for SQLite's pool of connections, which fills on demand, and for pages that Go hands back slowly.
+// near allows for SQLite's pool of connections, which fills on demand, and for code that has been paged in.
+// The race detector never returns its own memory.
 func (h holdings) near(before holdings) bool {
 	return h.goroutines <= before.goroutines && h.descriptors <= before.descriptors && h.storeFiles <= 16 &&
-		h.heapKiB <= before.heapKiB+4<<10 && h.residentKiB <= before.residentKiB+48<<10
+		h.heapKiB <= before.heapKiB+4<<10 && (detectsRaces() || h.residentKiB <= before.residentKiB+24<<10)
 }

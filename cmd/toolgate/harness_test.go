@@ -47,11 +47,16 @@ var binary = sync.OnceValues(func() (string, error) {
 			return "", err
 		}
 	}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if detectsRaces() {
 		return goBuild("toolgate", nil, "-race", ".")
 	}
 	return goBuild("toolgate", nil, ".")
 })
+
+func detectsRaces() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
 
 // ownRule is the path of testdata/rule, built as the SDK's manual says.
 var ownRule = sync.OnceValues(func() (string, error) {

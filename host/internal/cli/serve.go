@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -43,18 +42,7 @@ func (a *app) loggerTo(w io.Writer, least slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(w, options))
 }
 
-// ballast spaces out garbage collections: the live heap is a few MiB, so Go would collect
-// every few hundred calls. A larger GOGC would also multiply the cost of large messages.
-// It is never touched, and so not resident; Go would clear one piece that overlapped used memory.
-func ballast() (pieces [16][]byte) {
-	for i := range pieces {
-		pieces[i] = make([]byte, 1<<20)
-	}
-	return pieces
-}
-
 func (a *app) serve(log *slog.Logger) error {
-	defer runtime.KeepAlive(ballast())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	defer signal.Stop(signals)

@@ -90,6 +90,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		}
 		fmt.Fprintln(w, "ready")
 	default:
+		s.heap.noteUse()
 		if s.oauth == nil || !s.oauth.Handle(w, r) {
 			s.endpoint.ServeHTTP(w, r)
 		}

@@ -45,7 +45,8 @@ func (s *Server) tend(ctx context.Context) error {
 			return nil
 		case err := <-s.failed:
 			return fmt.Errorf("the listener failed: %w", err)
-		case <-ticker.C:
+		case now := <-ticker.C:
+			s.heap.restIfIdle(now)
 			s.pool.EndGrants(s.grantEnded)
 			err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.gate.Approvals.Sweep(ctx), s.publishStatus())
 			if text := fmt.Sprint(err); text != failure {

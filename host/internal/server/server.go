@@ -33,6 +33,7 @@ type Server struct {
 	address   string
 	started   time.Time
 	log       *slog.Logger
+	heap      *heap
 	loader    *Loader
 	set       atomic.Pointer[rules.Set]
 	store     *store.Store
