@@ -7,7 +7,7 @@ import (
 )
 
 // restAfter is how long after the last request the gateway hands its garbage back.
-const restAfter = 3 * time.Second
+const restAfter = 10 * time.Second
 
 // heap trades memory for CPU while agents are busy, and only then.
 type heap struct {
