@@ -185,10 +185,9 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 	}
 	if !r.grant.Agrees(r.set.Config) { // a reload has swapped the grants, and the Set is next
 		r.releaseSet()
-		r.set = r.Settled()
-	}
-	if !r.grant.Agrees(r.set.Config) {
-		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant is being changed; retry")
+		if r.set = r.Settled(); !r.grant.Agrees(r.set.Config) {
+			return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant is being changed; retry")
+		}
 	}
 	return r.bind(namedUpstream)
 }

@@ -58,7 +58,7 @@ type Counters struct {
 	mu          sync.Mutex
 	clock       clock
 	live        map[counterID]*counter
-	minted      map[string]int // how many of them each minter has made since the start
+	minted      map[string]int // live counters by minter; those restored at a start have none until charged
 	room, share int
 	nextSweep   int64
 	journal     *journal     // nil for scratch counters
