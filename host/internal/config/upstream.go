@@ -10,6 +10,34 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
+// Upstream is an MCP server behind the gateway. Exactly one of Command, URL and
+// Builtin is set.
+type Upstream struct {
+	Name         string
+	Command      []string
+	Env          map[string]string
+	Dir          string // the command's working directory
+	User         string // who the command runs as; empty for the gateway's user
+	URL          string
+	Headers      map[string]string
+	Builtin      string
+	Isolation    string // IsolateGrant, IsolateSession or IsolateShared
+	Protocol     string // a revision, or empty to find out
+	Policy       string // a path or "builtin:NAME"; empty for none
+	Pins         string // the file of pinned tool definitions; empty for none
+	Timeout      time.Duration
+	StartTimeout time.Duration
+	IdleTimeout  time.Duration
+	StopTimeout  time.Duration // between closing a child's stdin and SIGTERM
+}
+
+// What gets a process or upstream session of its own.
+const (
+	IsolateGrant   = "grant"
+	IsolateSession = "session"
+	IsolateShared  = "shared"
+)
+
 func readUpstream(t *table, name string) *Upstream {
 	u := &Upstream{
 		Name:         name,
