@@ -71,7 +71,7 @@ func (s *Server) reload(ctx context.Context) (needsRestart []string, err error) 
 	if err := s.certs.Reload(); err != nil {
 		s.log.Warn("the previous certificate is still served", "error", err)
 	}
-	s.pool.Configure(set.Config.Upstreams, set.Config.Bounds)
+	s.pool.Configure(set.Config, set.Sources())
 	s.set.Store(set)
 	s.identity.Configure(set.Config.Identity)
 	old.Release()

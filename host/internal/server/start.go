@@ -86,7 +86,7 @@ func (s *Server) start(ctx context.Context) error {
 // NewPool is a pool of the configuration's upstreams, none of them started.
 func NewPool(cfg *config.Config, version string, log *slog.Logger) *upstream.Pool {
 	pool := upstream.NewPool(version, map[string]upstream.Builtin{"practice": practice.Serve}, log)
-	pool.Configure(cfg.Upstreams, cfg.Bounds)
+	pool.Configure(cfg, nil)
 	return pool
 }
 

@@ -71,10 +71,10 @@ func (s *quirkyServer) seen() (starts []time.Time, methods string) {
 func routeToQuirky(t *testing.T, q quirks) (*Route, *quirkyServer) {
 	s := &quirkyServer{quirks: q}
 	pool := NewPool("test", map[string]Builtin{"quirky": s.serve}, slog.New(slog.DiscardHandler))
-	pool.Configure(map[string]*config.Upstream{"u": {
+	pool.Configure(&config.Config{Upstreams: map[string]*config.Upstream{"u": {
 		Name: "u", Builtin: "quirky", Isolation: config.IsolateGrant,
 		Timeout: time.Hour, StartTimeout: 30 * time.Second, IdleTimeout: 15 * time.Minute,
-	}}, config.Bounds{Processes: 4, ResponseSize: 1 << 20, JSONDepth: 16})
+	}}, Bounds: config.Bounds{Processes: 4, ResponseSize: 1 << 20, JSONDepth: 16}}, nil)
 	t.Cleanup(pool.Close)
 	return &Route{Pool: pool, Upstream: "u", Grant: "g"}, s
 }

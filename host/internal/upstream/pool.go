@@ -70,8 +70,10 @@ func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Poo
 }
 
 // Configure sets the upstreams. Connections to unchanged ones are kept; the
-// others stop once their running calls have ended.
-func (p *Pool) Configure(upstreams map[string]*config.Upstream, bounds config.Bounds) {
+// others stop once their running calls have ended. loaded names the files that
+// the gateway loads beyond those that cfg names.
+func (p *Pool) Configure(cfg *config.Config, loaded []string) {
+	upstreams, bounds := cfg.Upstreams, cfg.Bounds
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	servers := map[string]*server{}
