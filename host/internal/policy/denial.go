@@ -25,6 +25,7 @@ const (
 	ApprovalDenied  Code = "approval_denied"
 	Unavailable     Code = "unavailable"
 	ResultWithheld  Code = "result_withheld"
+	Frozen          Code = "frozen"
 )
 
 // DefaultRule is the rule of default deny, and the one shown for a hidden tool.

@@ -116,6 +116,11 @@ func (tx *redisTx) delete(key string) error {
 	return nil
 }
 
+func (tx *redisTx) get(key string) ([]byte, error) {
+	found, err := tx.between(key, key+"\x00")
+	return found[key], err
+}
+
 func (tx *redisTx) between(from, before string) (map[string][]byte, error) {
 	stored, err := tx.read(from, before)
 	if err != nil {

@@ -15,8 +15,9 @@ import (
 
 const (
 	// DatabaseFile is the embedded store, in the data folder.
-	DatabaseFile    = "store.db"
-	databaseOptions = "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)" +
+	DatabaseFile = "store.db"
+	// With mode=rw, a connection that is opened after the file was removed makes no new one.
+	databaseOptions = "mode=rw&_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)" +
 		"&_pragma=synchronous(FULL)&_pragma=secure_delete(ON)"
 	databaseConnections = 4
 )
@@ -68,8 +69,17 @@ func openFile(path string) (*Store, error) {
 	if err := createPrivate(path); err != nil {
 		return nil, err
 	}
+	opened, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: databaseOptions}
-	return connect(address.String(), databaseConnections)
+	s, err := connect(address.String(), databaseConnections)
+	if err != nil {
+		return nil, err
+	}
+	s.path, s.opened = path, opened
+	return s, nil
 }
 
 // createPrivate sets the mode that SQLite copies to its other files. It never
@@ -91,6 +101,7 @@ func connect(address string, connections int) (*Store, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
 	if err := migrate(db); err != nil {
 		db.Close()
 		return nil, err

@@ -74,6 +74,11 @@ func (tx sqliteTx) write(statement string, args ...any) error {
 	return failure(err)
 }
 
+func (tx sqliteTx) get(key string) ([]byte, error) {
+	found, err := tx.between(key, key+"\x00")
+	return found[key], err
+}
+
 func (tx sqliteTx) between(from, before string) (map[string][]byte, error) {
 	rows, err := tx.db.QueryContext(tx.ctx,
 		`SELECT key, value FROM records WHERE space = ? AND key >= ? AND key < ?`, tx.space, from, before)

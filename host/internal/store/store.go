@@ -7,6 +7,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io/fs"
+	"os"
 	"unicode/utf8"
 )
 
@@ -18,7 +20,9 @@ const (
 // Store holds the records. Several processes may have one folder's store open.
 type Store struct {
 	backend backend
-	shared  *redis // nil for the embedded store
+	shared  *redis      // nil for the embedded store
+	path    string      // of the embedded store's file
+	opened  fs.FileInfo // what was at path when the store was opened
 }
 
 type backend interface {
@@ -31,6 +35,7 @@ type backend interface {
 
 // records is one space of a backend.
 type records interface {
+	get(key string) ([]byte, error)
 	between(from, before string) (map[string][]byte, error)
 	put(key string, value []byte) error
 	delete(key string) error
@@ -45,6 +50,22 @@ func (s *Store) Err() error {
 		return nil
 	}
 	return s.shared.err()
+}
+
+// Lost is an error once the embedded store's file has been removed or replaced.
+// Reads and writes may still succeed, but no later start would see them.
+func (s *Store) Lost() error {
+	if s.opened == nil {
+		return nil
+	}
+	found, err := os.Stat(s.path)
+	if err != nil {
+		return fmt.Errorf("the store's file is gone: %w", err)
+	}
+	if !os.SameFile(found, s.opened) {
+		return fmt.Errorf("the store's file %s was replaced while it was open", s.path)
+	}
+	return nil
 }
 
 // Close closes the store.
@@ -99,8 +120,7 @@ type Tx struct{ records }
 
 // Get is the value under a key, or nil if there is none.
 func (tx Tx) Get(key string) ([]byte, error) {
-	found, err := tx.between(key, key+"\x00")
-	return found[key], err
+	return tx.get(key)
 }
 
 // List is every record whose key starts with prefix.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -58,4 +59,26 @@ func TestNewerStoreIsRefused(t *testing.T) {
 	check(t, s.Close())
 	_, err := Open(dir)
 	refused(t, err, "format 99")
+}
+
+func TestARemovedOrReplacedFileIsLost(t *testing.T) {
+	dir := t.TempDir()
+	s, scratch, path := must(Open(dir)), must(Scratch()), filepath.Join(dir, DatabaseFile)
+	defer s.Close()
+	defer scratch.Close()
+	must(s.Secret(t.Context(), "one"))
+	check(t, errors.Join(s.Lost(), scratch.Lost()))
+	check(t, os.Remove(path))
+	refused(t, s.Lost(), "is gone")
+	check(t, os.WriteFile(path, nil, 0o600))
+	refused(t, s.Lost(), "was replaced")
+}
+
+func TestInMemory(t *testing.T) {
+	records := map[string][]byte{"a/1": {1}, "a/2": {2}, "b": {3}}
+	tx := InMemory(records)
+	check(t, errors.Join(tx.Put("a/3", nil), tx.Delete("a/1")))
+	equal(t, must(tx.Get("a/1")), []byte(nil))
+	equal(t, must(tx.List("a/")), map[string][]byte{"a/2": {2}, "a/3": {}})
+	equal(t, records, map[string][]byte{"a/2": {2}, "a/3": {}, "b": {3}})
 }
