@@ -91,11 +91,12 @@ func find(log *audit.Reader, id string) (*audit.Decision, *audit.Outcome, error)
 }
 
 type outcomeView struct {
-	Status  string  `json:"status"`
-	Code    string  `json:"code,omitzero"`
-	Rule    string  `json:"rule,omitzero"`
-	Reason  string  `json:"reason,omitzero"`
-	Latency float64 `json:"latency_ms"`
+	Status   string   `json:"status"`
+	Code     string   `json:"code,omitzero"`
+	Rule     string   `json:"rule,omitzero"`
+	Reason   string   `json:"reason,omitzero"`
+	Redacted []string `json:"redacted,omitempty"`
+	Latency  float64  `json:"latency_ms"`
 }
 
 func (a *api) showDecision(r *request) (any, error) {
@@ -118,7 +119,7 @@ func (a *api) showDecision(r *request) (any, error) {
 		view.ArgumentsText = d.Arguments.Readable()
 	}
 	if o != nil {
-		view.Outcome = &outcomeView{o.Status, o.Code, o.Rule, o.Reason, float64(o.Latency.Microseconds()) / 1000}
+		view.Outcome = &outcomeView{o.Status, o.Code, o.Rule, o.Reason, o.Redacted, float64(o.Latency.Microseconds()) / 1000}
 	}
 	return view, nil
 }

@@ -108,7 +108,7 @@ func (t *tally) add(d *audit.Decision) {
 	case d.Code == string(policy.ApprovalPending):
 		n.Held++
 	default:
-		n.Denied++
+		n.Denied += int(d.Requests())
 	}
 	t.counts[at] = n
 }

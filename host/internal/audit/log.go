@@ -60,7 +60,7 @@ type Log struct {
 func (l *Log) Decide(d *Decision) error {
 	e := l.newEntry(typeDecision)
 	defer l.entries.Put(e)
-	e.fields, e.starts = d.appendFields(e.room[:0]), d.Decision == Allow && !d.Resumes
+	e.fields, e.starts = d.appendFields(e.room[:0]), d.AwaitsOutcome()
 	err := l.append(e)
 	d.ID, d.Time = string(e.id[:]), e.time
 	return err

@@ -123,7 +123,7 @@ func TestTheLargestRecordFitsALine(t *testing.T) {
 	r := read(t, dir)
 	got, err := r.Latest(Filter{Tool: long}, 1)
 	check(t, err)
-	if size := r.segments[0].size; size > maxLine || len(got) != 1 || !got[0].Clipped || len(got[0].ArgumentNames) != maxNames {
+	if size := r.segments[0].size; size > maxLine || len(got) != 1 || !got[0].Clipped || got[0].Arguments == nil {
 		t.Errorf("%d bytes, and %d decisions", size, len(got))
 	}
 }

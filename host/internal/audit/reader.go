@@ -90,7 +90,7 @@ func (r *Reader) Find(id string) (decision *Decision, outcome *Outcome, err erro
 			}
 			return outcome == nil
 		case string(f.id) == id && f.is(typeDecision):
-			decision = decode[Decision](r, f)
+			decision = r.decision(f)
 			return decision != nil && decision.Decision == Allow
 		}
 		return f.stamp <= stamp

@@ -4,24 +4,23 @@
 package audit
 
 import (
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-// Decision is the gateway's verdict on one call.
+// Decision is the gateway's verdict on one request.
 type Decision struct {
 	ID            string            `json:"id"`   // set by Decide
 	Time          time.Time         `json:"time"` // set by Decide
 	Grant         string            `json:"grant"`
 	Upstream      string            `json:"upstream"`
-	Tool          string            `json:"tool"`
-	Decision      string            `json:"decision"` // Allow or Deny
+	Tool          string            `json:"tool"`             // or, with a Method, the resource's URI or the prompt's name
+	Method        string            `json:"method,omitempty"` // empty for tools/call
+	Decision      string            `json:"decision"`         // Allow or Deny
 	Code          string            `json:"code"`
 	Rule          string            `json:"rule"`
 	Reason        string            `json:"reason,omitempty"`
@@ -34,9 +33,19 @@ type Decision struct {
 	ArgumentNames []string          `json:"argument_names,omitempty"`
 	Arguments     wire.Value        `json:"arguments,omitzero"` // absent unless values are captured
 	Labels        map[string]string `json:"labels,omitempty"`
-	Resumes       bool              `json:"-"`                // it lets a running call go on, and so gets no outcome of its own
+	Resumes       bool              `json:"resumes,omitzero"` // it lets a running call go on, and so gets no outcome of its own
+	Count         int64             `json:"count,omitzero"`   // of the refused requests that the record stands for
 	Clipped       bool              `json:"clipped,omitzero"` // set on reading, if something was too long to record whole
 }
+
+// IsToolCall reports whether the record is of one call of a tool.
+func (d *Decision) IsToolCall() bool { return d.Method == "" && d.Count == 0 }
+
+// Requests is how many requests the record stands for.
+func (d *Decision) Requests() int64 { return max(d.Count, 1) }
+
+// AwaitsOutcome reports whether the request is one whose outcome is recorded: an allowed call of a tool.
+func (d *Decision) AwaitsOutcome() bool { return d.Decision == Allow && d.IsToolCall() && !d.Resumes }
 
 // The values of Decision.Decision.
 const (
@@ -51,6 +60,8 @@ type Outcome struct {
 	Code     string        `json:"code,omitempty"`
 	Rule     string        `json:"rule,omitempty"`
 	Reason   string        `json:"reason,omitempty"`
+	Redacted []string      `json:"redacted,omitempty"` // the plugins that changed the result
+	Clipped  bool          `json:"clipped,omitzero"`   // set on reading
 	Latency  time.Duration `json:"-"`
 }
 
@@ -90,6 +101,7 @@ type NotedAct struct {
 	ID    string    `json:"id"`
 	Noted time.Time `json:"time"`
 	Act
+	Clipped bool `json:"clipped,omitzero"`
 }
 
 // The types of record. Readers pass over types that they do not know.
@@ -100,151 +112,65 @@ const (
 	typeAct      = "act"
 )
 
-// Agents choose much of a record, so every part has a bound. Together, and with
-// every byte escaped, they stay below maxLine.
-const (
-	maxName      = 128
-	maxText      = 512
-	maxReason    = 2048
-	maxNames     = 64
-	maxArguments = 64 << 10
-	maxLine      = 1 << 20
-)
+// oldResumeReason is all that marks a retry in a record of format 1.
+const oldResumeReason = "The client answered the questions of a running call."
 
-// fields builds the members that are particular to a type of record, each after
-// a comma. It is written out because reflection would cost more than the write.
-type fields struct {
-	data    []byte
-	clipped bool
-}
-
-func (f fields) key(name string) fields {
-	f.data = append(append(append(f.data, `,"`...), name...), `":`...)
-	return f
-}
-
-func (f fields) raw(text string) fields {
-	f.data = append(f.data, text...)
-	return f
-}
-
-func (f fields) quote(text string, limit int) fields {
-	if len(text) > limit {
-		text, f.clipped = diag.Clip(text, limit), true
+// decision is the decision in a frame, or nil if it is damaged.
+func (r *Reader) decision(f frame) *Decision {
+	d := decode[Decision](r, f)
+	if d != nil && d.Decision == Allow && d.WouldDeny == "" && d.Reason == oldResumeReason {
+		d.Resumes = true
 	}
-	f.data = wire.AppendQuote(f.data, text)
-	return f
+	return d
 }
 
-func (f fields) text(name, value string) fields { return f.key(name).quote(value, maxText) }
-
-func (f fields) optional(name, value string, limit int) fields {
-	if value == "" {
-		return f
-	}
-	return f.key(name).quote(value, limit)
-}
-
-func (f fields) number(name string, value int64) fields {
-	f = f.key(name)
-	f.data = strconv.AppendInt(f.data, value, 10)
-	return f
-}
-
-func (f fields) argumentNames(names []string) fields {
-	if len(names) == 0 {
-		return f
-	}
-	f.clipped = f.clipped || len(names) > maxNames
-	f = f.key("argument_names")
-	separator := "["
-	for _, name := range names[:min(len(names), maxNames)] {
-		f, separator = f.raw(separator).quote(name, maxName), ","
-	}
-	return f.raw("]")
-}
-
-// arguments records all of the values or none, since part of them could be
-// taken for the whole.
-func (f fields) arguments(values wire.Value) fields {
-	if len(values) > maxArguments {
-		f.clipped = true
-	} else if len(values) > 0 {
-		f = f.key("arguments")
-		f.data = append(f.data, values...)
-	}
-	return f
-}
-
-// labels leaves out a label with a long name, since clipped names could repeat.
-func (f fields) labels(labels map[string]string) fields {
-	names := make([]string, 0, 8)
-	for name := range labels {
-		if len(name) <= maxName {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	names = names[:min(len(names), maxNames)]
-	f.clipped = f.clipped || len(names) < len(labels)
-	if len(names) == 0 {
-		return f
-	}
-	f = f.key("labels")
-	separator := "{"
-	for _, name := range names {
-		f, separator = f.raw(separator).quote(name, maxName).raw(":").quote(labels[name], maxText), ","
-	}
-	return f.raw("}")
-}
-
-func (f fields) done() []byte {
-	if f.clipped {
-		f = f.key("clipped").raw("true")
-	}
-	return f.data
-}
-
+// appendFields puts first what explains the decision, so that names and labels are what a full record loses.
 func (d *Decision) appendFields(dst []byte) []byte {
-	return fields{data: dst}.
-		text("grant", d.Grant).
-		text("upstream", d.Upstream).
-		text("tool", d.Tool).
-		text("decision", d.Decision).
-		text("code", d.Code).
-		text("rule", d.Rule).
-		optional("reason", d.Reason, maxReason).
-		optional("would_deny", d.WouldDeny, maxText).
-		optional("rule_at", d.RuleAt, maxText).
-		optional("policy_hash", d.PolicyHash, maxText).
-		optional("session", d.Session, maxText).
-		optional("client", d.Client, maxText).
-		optional("approval_id", d.ApprovalID, maxText).
-		argumentNames(d.ArgumentNames).
-		arguments(d.Arguments).
-		labels(d.Labels).
-		done()
+	f := newFields(dst)
+	f.text("grant", d.Grant, maxText)
+	f.text("upstream", d.Upstream, maxName)
+	f.text("tool", credential.Mask(d.Tool), maxText)
+	f.text("decision", d.Decision, maxWord)
+	f.text("code", d.Code, maxWord)
+	f.text("rule", d.Rule, maxText)
+	f.optional("method", credential.Mask(d.Method), maxWord)
+	f.flag("resumes", d.Resumes)
+	if d.Count != 0 {
+		f.number("count", d.Count)
+	}
+	f.optional("would_deny", d.WouldDeny, maxWord)
+	f.optional("rule_at", d.RuleAt, maxText)
+	f.optional("policy_hash", d.PolicyHash, maxName)
+	f.optional("session", credential.Mask(d.Session), maxName)
+	f.optional("client", d.Client, maxWord)
+	f.optional("approval_id", d.ApprovalID, maxWord)
+	f.prose("reason", d.Reason)
+	f.labels(d.Labels)
+	f.names("argument_names", d.ArgumentNames)
+	f.arguments(d.Arguments)
+	return f.done()
 }
 
 func (o *Outcome) appendFields(dst []byte) []byte {
-	return fields{data: dst}.
-		text("decision_id", o.Decision).
-		text("status", o.Status).
-		number("latency_us", o.Latency.Microseconds()).
-		optional("code", o.Code, maxText).
-		optional("rule", o.Rule, maxText).
-		optional("reason", o.Reason, maxReason).
-		done()
+	f := newFields(dst)
+	f.text("decision_id", o.Decision, maxWord)
+	f.text("status", o.Status, maxWord)
+	f.number("latency_us", o.Latency.Microseconds())
+	f.optional("code", o.Code, maxWord)
+	f.optional("rule", o.Rule, maxText)
+	f.prose("reason", o.Reason)
+	f.names("redacted", o.Redacted)
+	return f.done()
 }
 
 func (a *Act) appendFields(dst []byte) []byte {
-	f := fields{data: dst}.
-		text("actor", a.Actor).
-		text("action", a.Action).
-		optional("subject", a.Subject, maxText).
-		optional("detail", a.Detail, maxReason)
+	f := newFields(dst)
+	f.text("actor", a.Actor, maxText)
+	f.text("action", a.Action, maxName)
+	f.optional("subject", credential.Mask(a.Subject), maxText)
+	f.prose("detail", a.Detail)
 	if !a.Time.IsZero() {
-		f = f.text("acted_at", a.Time.UTC().Format(timeLayout))
+		f.text("acted_at", a.Time.UTC().Format(timeLayout), maxWord)
 	}
 	return f.done()
 }

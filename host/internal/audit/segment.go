@@ -56,8 +56,13 @@ type header struct {
 }
 
 func (h header) fields() []byte {
-	return fields{}.number("version", formatVersion).number("number", h.Number).
-		number("oldest", h.Oldest).text("prev", h.Prev).number("settled", h.Settled).done()
+	f := newFields(nil)
+	f.number("version", formatVersion)
+	f.number("number", h.Number)
+	f.number("oldest", h.Oldest)
+	f.text("prev", h.Prev, maxName)
+	f.number("settled", h.Settled)
+	return f.done()
 }
 
 func (h header) prev() digest { return digest([]byte(h.Prev)) }

@@ -54,14 +54,15 @@ func jsonLines[Record any](out io.Writer) func(*Record) error {
 
 func exportCSV(out io.Writer, log *audit.Reader, filter audit.Filter) error {
 	err := writeCSV(out, "id", "time", "grant", "upstream", "tool", "decision", "code", "rule", "would_deny", "reason",
-		"rule_at", "policy_hash", "session", "client", "approval_id", "argument_names", "arguments", "labels", "clipped")
+		"rule_at", "policy_hash", "session", "client", "approval_id", "argument_names", "arguments", "labels", "clipped",
+		"method", "resumes", "count")
 	if err != nil {
 		return err
 	}
 	return log.Each(filter, func(d *audit.Decision) error {
 		return writeCSV(out, d.ID, d.Time.Format(time.RFC3339Nano), d.Grant, d.Upstream, d.Tool, d.Decision, d.Code, d.Rule, d.WouldDeny, d.Reason,
 			d.RuleAt, d.PolicyHash, d.Session, d.Client, d.ApprovalID, strings.Join(d.ArgumentNames, ", "), string(d.Arguments),
-			decisionLabels(d), strconv.FormatBool(d.Clipped))
+			decisionLabels(d), strconv.FormatBool(d.Clipped), d.Method, strconv.FormatBool(d.Resumes), strconv.FormatInt(d.Requests(), 10))
 	})
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -81,7 +82,14 @@ func decisionRow(d *audit.Decision) []string {
 	if d.WouldDeny != "" {
 		code = "would deny: " + d.WouldDeny
 	}
-	return []string{d.ID, d.Time.Format(time.RFC3339), d.Grant, diag.Clip(d.Tool, auditToolCell), d.Decision, code}
+	if d.Count > 1 {
+		code += fmt.Sprintf(" (%d requests)", d.Count)
+	}
+	if d.Resumes {
+		code = strings.TrimSpace(code + " (resumes)")
+	}
+	tool := strings.TrimSpace(d.Method + " " + d.Tool)
+	return []string{d.ID, d.Time.Format(time.RFC3339), d.Grant, diag.Clip(tool, auditToolCell), d.Decision, code}
 }
 
 func actRow(act *audit.NotedAct) []string {

@@ -125,5 +125,5 @@ func (a *app) printUnjudged(unjudged []trial.Unjudged) error {
 
 // isShown applies the parts of a filter that countedWith drops.
 func isShown(f audit.Filter, d *audit.Decision) bool {
-	return (f.Tool == "" || f.Tool == d.Tool) && (f.Decision == "" || f.Decision == d.Decision) && !d.Time.Before(f.Since)
+	return f.SelectsTool(d.Tool) && (f.Decision == "" || f.Decision == d.Decision) && !d.Time.Before(f.Since)
 }

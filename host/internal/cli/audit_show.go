@@ -2,6 +2,7 @@ package cli
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -49,7 +50,8 @@ func decisionRows(d *audit.Decision, rule quotedRule) [][]string {
 		{"Client", d.Client},
 		{"Session", d.Session},
 		{"Upstream", d.Upstream},
-		{"Tool", d.Tool},
+		{"Method", d.Method},
+		{subjectHeading(d), d.Tool},
 		{"Argument names", strings.Join(d.ArgumentNames, ", ")},
 		{"Arguments", string(d.Arguments)},
 		{"Decision", d.Decision},
@@ -62,10 +64,23 @@ func decisionRows(d *audit.Decision, rule quotedRule) [][]string {
 		{"Policy hash", d.PolicyHash},
 		{"Approval", d.ApprovalID},
 	}
+	if d.Count > 0 {
+		rows = append(rows, []string{"Requests", strconv.FormatInt(d.Count, 10)})
+	}
+	if d.Resumes {
+		rows = append(rows, []string{"Resumes", "a running call, with the client's answers"})
+	}
 	if d.Clipped {
 		rows = append(rows, []string{"Clipped", "part of this call was too long to record"})
 	}
 	return rows
+}
+
+func subjectHeading(d *audit.Decision) string {
+	if d.Method != "" {
+		return "Subject"
+	}
+	return "Tool"
 }
 
 func outcomeRows(d *audit.Decision, o *audit.Outcome) [][]string {
@@ -76,7 +91,10 @@ func outcomeRows(d *audit.Decision, o *audit.Outcome) [][]string {
 			{"Outcome code", o.Code},
 			{"Outcome reason", o.Reason},
 			{"Outcome rule", o.Rule},
+			{"Redacted by", strings.Join(o.Redacted, ", ")},
 		}
+	case d.Decision == audit.Allow && !d.AwaitsOutcome():
+		return nil
 	case d.Decision == audit.Allow:
 		return [][]string{{"Outcome", "none recorded: the call is still running, or the gateway stopped or could not write"}}
 	}

@@ -24,7 +24,7 @@ const Unknown = "unknown"
 // maxVariants bounds the policies that are kept with some rules disarmed.
 const maxVariants = 256
 
-// Replay judges past decisions, oldest first, by a new policy.
+// Replay judges past decisions, oldest first, by a new policy. It passes over those that are of no tool call.
 type Replay struct {
 	trial    *Trial
 	rules    *rules.Rules
@@ -84,12 +84,18 @@ func (r *Replay) Close() { r.trial.Close() }
 
 // Charge counts a call against the limits, and leaves it out of the summary.
 func (r *Replay) Charge(ctx context.Context, d *audit.Decision) error {
+	if !d.IsToolCall() {
+		return nil
+	}
 	_, _, err := r.run(ctx, d)
 	return err
 }
 
 // Judge is how the new policy differs on a call, or nil if it is not known to.
 func (r *Replay) Judge(ctx context.Context, d *audit.Decision) (*Change, error) {
+	if !d.IsToolCall() {
+		return nil, nil
+	}
 	now, p, err := r.run(ctx, d)
 	if err != nil {
 		return nil, err
@@ -131,7 +137,7 @@ func (r *Replay) run(ctx context.Context, d *audit.Decision) (Verdict, *plan, er
 	}
 	call := &Call{
 		Grant: d.Grant, Upstream: d.Upstream, Session: d.Session, Labels: d.Labels, Tool: d.Tool, Arguments: f.arguments,
-		Reply: wire.Reply{Result: emptyResult}, Omit: p.omit, Resumed: d.Reason == gate.ResumedReason,
+		Reply: wire.Reply{Result: emptyResult}, Omit: p.omit, Resumed: d.Resumes,
 	}
 	if d.Decision == audit.Deny && p.couldDeny() { // neither policy is known to let it through, so it takes no quota
 		call.Failure = gate.ErrNotSent
