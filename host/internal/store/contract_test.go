@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"flag"
 	"math"
@@ -77,6 +78,57 @@ func recordContract(t *testing.T, open func() *Store) {
 			equal(t, must(tx.List("o")), map[string][]byte{"one": {}})
 			return nil
 		}))
+	})
+	t.Run("a range has the first keys, whatever the update has written", func(t *testing.T) {
+		for _, key := range []string{"5", "1", "4", "2", "3"} {
+			put("g", key, nil)
+		}
+		change := func(tx Tx) error {
+			check(t, errors.Join(tx.Delete("2"), tx.Delete("3"), tx.Put("45", nil)))
+			equal(t, must(tx.Range("2", "9", 2)), map[string][]byte{"4": {}, "45": {}})
+			equal(t, must(tx.Range("", "4", 9)), map[string][]byte{"1": {}})
+			return nil
+		}
+		check(t, change(s.Draft(ctx, "g")))
+		equal(t, len(must(s.List(ctx, "g", ""))), 5)
+		check(t, s.Update(ctx, "g", change))
+		equal(t, len(must(s.List(ctx, "g", ""))), 4)
+	})
+	t.Run("a writer that waits can give up", func(t *testing.T) {
+		waiting, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+		defer cancel()
+		check(t, s.Update(ctx, "h", func(Tx) error {
+			err := s.Update(waiting, "h", func(Tx) error { return nil })
+			equal(t, errors.Is(err, context.DeadlineExceeded), true)
+			return nil
+		}))
+	})
+	t.Run("looping writers starve no other process", func(t *testing.T) {
+		increment := func(tx Tx) error {
+			for range 8 { // as long as a real change
+				if _, err := tx.Get("k"); err != nil {
+					return err
+				}
+			}
+			return tx.Put("k", nil)
+		}
+		looping, stop := context.WithCancel(ctx)
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		defer stop()
+		for range 64 {
+			wg.Go(func() {
+				for looping.Err() == nil {
+					if err := s.Update(ctx, "i", increment); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+		other := open()
+		for range 20 {
+			check(t, other.Update(ctx, "i", increment))
+		}
 	})
 	t.Run("the version follows writes to its space", func(t *testing.T) {
 		put("d", "k", nil)

@@ -1,5 +1,10 @@
 package store
 
+import (
+	"maps"
+	"slices"
+)
+
 // InMemory is a Tx that reads and writes a map.
 func InMemory(records map[string][]byte) Tx { return Tx{memory(records)} }
 
@@ -7,14 +12,14 @@ type memory map[string][]byte
 
 func (m memory) get(key string) ([]byte, error) { return m[key], nil }
 
-func (m memory) between(from, before string) (map[string][]byte, error) {
+func (m memory) between(from, before string, limit int) (map[string][]byte, error) {
 	found := map[string][]byte{}
 	for key, value := range m {
 		if from <= key && key < before {
 			found[key] = value
 		}
 	}
-	return found, nil
+	return first(found, limit), nil
 }
 
 func (m memory) put(key string, value []byte) error {
@@ -25,4 +30,59 @@ func (m memory) put(key string, value []byte) error {
 func (m memory) delete(key string) error {
 	delete(m, key)
 	return nil
+}
+
+// first removes from found all but the records with the lowest keys.
+func first(found map[string][]byte, limit int) map[string][]byte {
+	if limit != noLimit && len(found) > limit {
+		for _, key := range slices.Sorted(maps.Keys(found))[limit:] {
+			delete(found, key)
+		}
+	}
+	return found
+}
+
+// buffered keeps writes in memory, and shows them over what it reads.
+type buffered struct {
+	reader
+	writes map[string][]byte // nil for a deletion
+}
+
+func (b *buffered) put(key string, value []byte) error {
+	return b.write(key, append([]byte{}, value...))
+}
+
+func (b *buffered) delete(key string) error { return b.write(key, nil) }
+
+func (b *buffered) write(key string, value []byte) error {
+	if b.writes == nil {
+		b.writes = map[string][]byte{}
+	}
+	b.writes[key] = value
+	return nil
+}
+
+func (b *buffered) get(key string) ([]byte, error) {
+	if value, written := b.writes[key]; written {
+		return value, nil
+	}
+	return b.reader.get(key)
+}
+
+func (b *buffered) between(from, before string, limit int) (map[string][]byte, error) {
+	written, _ := memory(b.writes).between(from, before, noLimit)
+	wanted := limit
+	if limit != noLimit {
+		wanted += len(written) // each may delete one that is read
+	}
+	found, err := b.reader.between(from, before, wanted)
+	if err != nil {
+		return nil, err
+	}
+	for key, value := range written {
+		if found[key] = value; value == nil {
+			delete(found, key)
+		}
+	}
+	return first(found, limit), nil
 }

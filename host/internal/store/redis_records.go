@@ -2,17 +2,20 @@ package store
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"strconv"
-	"sync"
 	"time"
 )
 
-// contendFor is how long an update keeps trying while others get in first.
-const contendFor = 5 * time.Second
+const (
+	// contendFor is how long an update keeps trying while other replicas get in first.
+	contendFor = 5 * time.Second
+	// leaseFor is how long a replica that dies with a space's lease delays the others.
+	leaseFor = 500 * time.Millisecond
+)
 
 var errContended = errors.New("store: too many changes at once; try again")
 
@@ -24,19 +27,30 @@ const (
 	// readScript gives the version, then each key and value in a range.
 	readScript = `
 local found = {redis.call('GET', KEYS[3]) or '0'}
-for _, key in ipairs(redis.call('ZRANGEBYLEX', KEYS[2], '[' .. ARGV[1], '(' .. ARGV[2])) do
+for _, key in ipairs(redis.call('ZRANGEBYLEX', KEYS[2], '[' .. ARGV[1], '(' .. ARGV[2], 'LIMIT', 0, ARGV[3])) do
 	found[#found + 1] = key
 	found[#found + 1] = redis.call('HGET', KEYS[1], key)
 end
 return found`
 
-	// commitScript takes the version that was read, if any, the next version, and
-	// an operation, key and value for each write.
+	// leaseScript takes or renews a lease for ARGV[2] milliseconds, unless another holds it.
+	leaseScript = `
+if (redis.call('GET', KEYS[4]) or ARGV[1]) ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[4], ARGV[1], 'PX', ARGV[2])
+return 1`
+
+	releaseScript = `
+if redis.call('GET', KEYS[4]) == ARGV[1] then redis.call('DEL', KEYS[4]) end
+return 1`
+
+	// commitScript takes the version that was read, if any, the next version, the
+	// update's name for a lease, and an operation, key and value for each write.
 	commitScript = `
-if redis.call('EXISTS', KEYS[4]) == 1 then return 1 end
+if redis.call('EXISTS', KEYS[5]) == 1 then return 1 end
+if (redis.call('GET', KEYS[4]) or ARGV[3]) ~= ARGV[3] then return 0 end
 if ARGV[1] ~= '' and ARGV[1] ~= (redis.call('GET', KEYS[3]) or '0') then return 0 end
 redis.call('SET', KEYS[3], ARGV[2])
-for i = 3, #ARGV, 3 do
+for i = 4, #ARGV, 3 do
 	if ARGV[i] == 'put' then
 		redis.call('HSET', KEYS[1], ARGV[i + 1], ARGV[i + 2])
 		redis.call('ZADD', KEYS[2], 0, ARGV[i + 1])
@@ -45,25 +59,22 @@ for i = 3, #ARGV, 3 do
 		redis.call('ZREM', KEYS[2], ARGV[i + 1])
 	end
 end
-redis.call('SET', KEYS[4], 1, 'EX', 60)
+redis.call('SET', KEYS[5], 1, 'EX', 60)
 return 1`
 )
 
 // redisRecords updates optimistically: a change runs again if its space was
-// written meanwhile. No lock is held in Redis, so a replica that dies blocks nobody.
-type redisRecords struct {
-	*redis
-	turns sync.Map // space to *sync.Mutex, so that only replicas contend
-}
+// written meanwhile. It then takes a short lease, which holds back the commits of
+// other replicas, or one that writes without pause would win every time. Only the
+// version decides whether a commit is right, so a lease may lapse at any moment.
+type redisRecords struct{ *redis }
 
 func (r *redisRecords) keys(space string) []string {
-	return []string{r.prefix + "values:" + space, r.prefix + "keys:" + space, r.prefix + "version:" + space}
+	return []string{r.prefix + "values:" + space, r.prefix + "keys:" + space, r.prefix + "version:" + space, r.prefix + "lease:" + space}
 }
 
-func (r *redisRecords) view(ctx context.Context, space string) records { return r.begin(ctx, space) }
-
-func (r *redisRecords) begin(ctx context.Context, space string) *redisTx {
-	return &redisTx{ctx: ctx, redis: r.redis, keys: r.keys(space), writes: map[string][]byte{}}
+func (r *redisRecords) view(ctx context.Context, space string) reader {
+	return &redisReader{ctx: ctx, redis: r.redis, keys: r.keys(space)}
 }
 
 // scrub can do nothing: the server rewrites its own files when it sees fit.
@@ -77,90 +88,35 @@ func (r *redisRecords) version(ctx context.Context, space string) (int64, error)
 	return result.AsInt64()
 }
 
-func (r *redisRecords) update(ctx context.Context, space string, change func(Tx) error) error {
-	deadline := time.Now().Add(contendFor)
-	turn, _ := r.turns.LoadOrStore(space, &sync.Mutex{})
-	turn.(*sync.Mutex).Lock()
-	defer turn.(*sync.Mutex).Unlock()
-	for time.Now().Before(deadline) {
-		tx := r.begin(ctx, space)
-		err := change(Tx{tx})
-		if err == nil && !tx.outdated {
-			err = tx.commit()
-		}
-		if !tx.outdated {
+func (r *redisRecords) update(ctx context.Context, space string, change func(records) error) error {
+	keys, holder := r.keys(space), cryptorand.Text()
+	if outdated, err := r.attempt(ctx, keys, holder, change); !outdated {
+		return err
+	}
+	// A lease that cannot be released lapses.
+	defer func() { _, _ = r.run(context.WithoutCancel(ctx), releaseScript, keys, []string{holder}) }()
+	for deadline := time.Now().Add(contendFor); time.Now().Before(deadline); {
+		result, err := r.run(ctx, leaseScript, keys, []string{holder, decimal(leaseFor.Milliseconds())})
+		if err != nil {
 			return err
 		}
-		time.Sleep(rand.N(4 * time.Millisecond))
+		if held, _ := result.AsBool(); !held {
+			time.Sleep(rand.N(2 * time.Millisecond))
+		} else if outdated, err := r.attempt(ctx, keys, holder, change); !outdated {
+			return err
+		}
 	}
 	return errContended
 }
 
-// redisTx keeps its writes until commit.
-type redisTx struct {
-	ctx      context.Context
-	redis    *redis
-	keys     []string
-	version  string            // at the first read
-	outdated bool              // the space has changed since
-	writes   map[string][]byte // nil for a deletion
-}
-
-func (tx *redisTx) put(key string, value []byte) error {
-	tx.writes[key] = append([]byte{}, value...)
-	return nil
-}
-
-func (tx *redisTx) delete(key string) error {
-	tx.writes[key] = nil
-	return nil
-}
-
-func (tx *redisTx) get(key string) ([]byte, error) {
-	found, err := tx.between(key, key+"\x00")
-	return found[key], err
-}
-
-func (tx *redisTx) between(from, before string) (map[string][]byte, error) {
-	stored, err := tx.read(from, before)
-	if err != nil {
-		return nil, err
+// attempt runs change once and commits it, unless another replica gets in first.
+func (r *redisRecords) attempt(ctx context.Context, keys []string, holder string, change func(records) error) (outdated bool, _ error) {
+	read := &redisReader{ctx: ctx, redis: r.redis, keys: keys, isolated: true}
+	tx := &buffered{reader: read}
+	if err := change(tx); err != nil || read.outdated || len(tx.writes) == 0 {
+		return read.outdated, err
 	}
-	found := make(map[string][]byte, len(stored)/2)
-	for i := 0; i+1 < len(stored); i += 2 {
-		found[stored[i]] = []byte(stored[i+1])
-	}
-	for key, value := range tx.writes {
-		if from <= key && key < before {
-			found[key] = value
-		}
-	}
-	maps.DeleteFunc(found, func(_ string, value []byte) bool { return value == nil })
-	return found, nil
-}
-
-func (tx *redisTx) read(from, before string) ([]string, error) {
-	result, err := tx.redis.run(tx.ctx, readScript, tx.keys, []string{from, before})
-	if err != nil {
-		return nil, err
-	}
-	reply, err := result.AsStrSlice()
-	if err != nil {
-		return nil, failure(err)
-	}
-	if tx.version != "" && tx.version != reply[0] {
-		tx.outdated = true
-		return nil, errContended
-	}
-	tx.version = reply[0]
-	return reply[1:], nil
-}
-
-func (tx *redisTx) commit() error {
-	if len(tx.writes) == 0 {
-		return nil
-	}
-	args := []string{tx.version, strconv.FormatInt(1+rand.Int64N(math.MaxInt64), 10)}
+	args := []string{read.version, decimal(1 + rand.Int64N(math.MaxInt64)), holder}
 	for key, value := range tx.writes {
 		if value == nil {
 			args = append(args, "delete", key, "")
@@ -168,11 +124,45 @@ func (tx *redisTx) commit() error {
 			args = append(args, "put", key, string(value))
 		}
 	}
-	result, err := tx.redis.run(tx.ctx, commitScript, append(tx.keys, tx.redis.newReceipt()), args)
+	result, err := r.run(ctx, commitScript, append(keys, r.newReceipt()), args)
 	if err != nil {
-		return err
+		return false, err
 	}
-	committed, err := result.AsInt64()
-	tx.outdated = err == nil && committed == 0
-	return failure(err)
+	committed, err := result.AsBool()
+	return err == nil && !committed, failure(err)
+}
+
+type redisReader struct {
+	ctx      context.Context
+	redis    *redis
+	keys     []string
+	isolated bool   // every read must see the same version
+	version  string // at the first read
+	outdated bool   // the space has changed since
+}
+
+func (r *redisReader) get(key string) ([]byte, error) {
+	found, err := r.between(key, key+"\x00", 1)
+	return found[key], err
+}
+
+func (r *redisReader) between(from, before string, limit int) (map[string][]byte, error) {
+	result, err := r.redis.run(r.ctx, readScript, r.keys, []string{from, before, strconv.Itoa(limit)})
+	if err != nil {
+		return nil, err
+	}
+	reply, err := result.AsStrSlice()
+	if err != nil {
+		return nil, failure(err)
+	}
+	if r.isolated && r.version != "" && r.version != reply[0] {
+		r.outdated = true
+		return nil, errContended
+	}
+	r.version = reply[0]
+	found := make(map[string][]byte, len(reply)/2)
+	for i := 1; i+1 < len(reply); i += 2 {
+		found[reply[i]] = []byte(reply[i+1])
+	}
+	return found, nil
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gofrs/flock"
 	_ "modernc.org/sqlite" // the database/sql driver
 )
 
@@ -49,7 +49,7 @@ func Open(dataDir string) (*Store, error) {
 // Scratch is an empty store in memory.
 func Scratch() (*Store, error) {
 	// Each connection would get a database of its own.
-	return connect(":memory:", 1)
+	return connect(":memory:", 1, nil)
 }
 
 func makeDataDir(dataDir string) error {
@@ -59,13 +59,24 @@ func makeDataDir(dataDir string) error {
 	return nil
 }
 
-func openFile(path string) (*Store, error) {
-	// SQLite fails rather than waits when two processes switch a new file to WAL.
-	opening := flock.New(path + ".lock")
-	if err := opening.Lock(); err != nil {
+func openFile(path string) (s *Store, _ error) {
+	t, err := openTurnstile(path + ".lock")
+	if err != nil {
 		return nil, err
 	}
-	defer opening.Close()
+	// SQLite fails rather than waits when two processes switch a new file to WAL.
+	err = t.pass(context.Background(), func() (err error) {
+		s, err = connectFile(path, t)
+		return err
+	})
+	if err != nil {
+		t.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func connectFile(path string, t *turnstile) (*Store, error) {
 	if err := createPrivate(path); err != nil {
 		return nil, err
 	}
@@ -74,7 +85,7 @@ func openFile(path string) (*Store, error) {
 		return nil, err
 	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: databaseOptions}
-	s, err := connect(address.String(), databaseConnections)
+	s, err := connect(address.String(), databaseConnections, t)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +106,7 @@ func createPrivate(path string) error {
 	return file.Close()
 }
 
-func connect(address string, connections int) (*Store, error) {
+func connect(address string, connections int, t *turnstile) (*Store, error) {
 	db, err := sql.Open("sqlite", address)
 	if err != nil {
 		return nil, err
@@ -106,20 +117,23 @@ func connect(address string, connections int) (*Store, error) {
 		db.Close()
 		return nil, err
 	}
-	return &Store{backend: sqliteRecords{db}}, nil
+	return &Store{backend: sqliteRecords{db, newQueue(), t}}, nil
 }
 
 func migrate(db *sql.DB) error {
+	steps := migrations()
+	var format int
+	if err := db.QueryRow(`PRAGMA user_version`).Scan(&format); err != nil || format == len(steps) {
+		return err // a command that only reads need not wait for the write lock
+	}
 	tx, err := db.Begin()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	var format int
 	if err := tx.QueryRow(`PRAGMA user_version`).Scan(&format); err != nil {
 		return err
 	}
-	steps := migrations()
 	if format < 0 || format > len(steps) {
 		return newerFormat(format, len(steps))
 	}

@@ -7,27 +7,49 @@ import (
 )
 
 // sqliteRecords are the embedded store's.
-type sqliteRecords struct{ db *sql.DB }
-
-func (s sqliteRecords) close() error { return s.db.Close() }
-
-func (s sqliteRecords) view(ctx context.Context, space string) records {
-	return sqliteTx{ctx, s.db, space}
+type sqliteRecords struct {
+	db *sql.DB
+	// writing admits one writer, so that the others wait in order and leave the
+	// connections to readers. It holds at most one waiter for each space.
+	writing   queue
+	turnstile *turnstile
 }
 
-func (s sqliteRecords) update(ctx context.Context, space string, change func(Tx) error) error {
-	tx, err := s.db.BeginTx(ctx, nil)
+func (s sqliteRecords) close() error {
+	defer s.turnstile.close()
+	return s.db.Close()
+}
+
+func (s sqliteRecords) view(ctx context.Context, space string) reader {
+	return &sqliteTx{ctx: ctx, db: s.db, space: space}
+}
+
+func (s sqliteRecords) update(ctx context.Context, space string, change func(records) error) error {
+	if err := s.writing.enter(ctx); err != nil {
+		return err
+	}
+	defer s.writing.leave()
+	var tx *sql.Tx
+	err := s.turnstile.pass(ctx, func() (err error) {
+		// Were ctx to end the transaction, its rollback could outlast this writer's turn.
+		tx, err = s.db.BeginTx(context.WithoutCancel(ctx), nil)
+		return err
+	})
 	if err != nil {
 		return failure(err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	if err := change(Tx{sqliteTx{ctx, tx, space}}); err != nil {
+	if err := change(&sqliteTx{ctx: ctx, db: tx, space: space}); err != nil {
 		return err
 	}
 	return failure(tx.Commit())
 }
 
 func (s sqliteRecords) scrub(ctx context.Context) error {
+	if err := s.writing.enter(ctx); err != nil {
+		return err
+	}
+	defer s.writing.leave()
 	var busy, pages, moved int
 	err := s.db.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved)
 	if err == nil && busy != 0 {
@@ -49,6 +71,7 @@ type sqliteTx struct {
 	ctx   context.Context
 	db    querier
 	space string
+	wrote bool
 }
 
 // querier is a database or a transaction.
@@ -57,31 +80,32 @@ type querier interface {
 	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
 }
 
-func (tx sqliteTx) put(key string, value []byte) error {
+func (tx *sqliteTx) put(key string, value []byte) error {
 	return tx.write(`INSERT OR REPLACE INTO records (space, key, value) VALUES (?, ?, ?)`, tx.space, key, value)
 }
 
-func (tx sqliteTx) delete(key string) error {
+func (tx *sqliteTx) delete(key string) error {
 	return tx.write(`DELETE FROM records WHERE space = ? AND key = ?`, tx.space, key)
 }
 
-func (tx sqliteTx) write(statement string, args ...any) error {
-	if _, err := tx.db.ExecContext(tx.ctx, statement, args...); err != nil {
+func (tx *sqliteTx) write(statement string, args ...any) error {
+	if _, err := tx.db.ExecContext(tx.ctx, statement, args...); err != nil || tx.wrote {
 		return failure(err)
 	}
+	tx.wrote = true
 	_, err := tx.db.ExecContext(tx.ctx,
 		`INSERT INTO versions VALUES (?, 1) ON CONFLICT DO UPDATE SET version = version + 1`, tx.space)
 	return failure(err)
 }
 
-func (tx sqliteTx) get(key string) ([]byte, error) {
-	found, err := tx.between(key, key+"\x00")
+func (tx *sqliteTx) get(key string) ([]byte, error) {
+	found, err := tx.between(key, key+"\x00", 1)
 	return found[key], err
 }
 
-func (tx sqliteTx) between(from, before string) (map[string][]byte, error) {
+func (tx *sqliteTx) between(from, before string, limit int) (map[string][]byte, error) {
 	rows, err := tx.db.QueryContext(tx.ctx,
-		`SELECT key, value FROM records WHERE space = ? AND key >= ? AND key < ?`, tx.space, from, before)
+		`SELECT key, value FROM records WHERE space = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?`, tx.space, from, before, limit)
 	if err != nil {
 		return nil, failure(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"unicode/utf8"
 )
 
@@ -23,20 +24,35 @@ type Store struct {
 	shared  *redis      // nil for the embedded store
 	path    string      // of the embedded store's file
 	opened  fs.FileInfo // what was at path when the store was opened
+	writers queues      // by space
+	reads   atomic.Int64
 }
 
 type backend interface {
-	view(ctx context.Context, space string) records
-	update(ctx context.Context, space string, change func(Tx) error) error
+	view(ctx context.Context, space string) reader
+	update(ctx context.Context, space string, change func(records) error) error
 	version(ctx context.Context, space string) (int64, error)
 	scrub(ctx context.Context) error
 	close() error
 }
 
+// reader reads one space of a backend.
+type reader interface {
+	get(key string) ([]byte, error)
+	// between is the first records in a range of keys, or all for noLimit.
+	between(from, before string, limit int) (map[string][]byte, error)
+}
+
+// noLimit is what both SQLite and Redis take for no limit.
+const noLimit = -1
+
 // records is one space of a backend.
 type records interface {
-	get(key string) ([]byte, error)
-	between(from, before string) (map[string][]byte, error)
+	reader
+	writer
+}
+
+type writer interface {
 	put(key string, value []byte) error
 	delete(key string) error
 }
@@ -73,28 +89,55 @@ func (s *Store) Close() error { return s.backend.close() }
 
 // Get is the value under a key, or nil if there is none.
 func (s *Store) Get(ctx context.Context, space, key string) ([]byte, error) {
-	return Tx{s.backend.view(ctx, space)}.Get(key)
+	return s.view(ctx, space).get(key)
 }
 
 // List is every record in a space whose key starts with prefix.
 func (s *Store) List(ctx context.Context, space, prefix string) (map[string][]byte, error) {
-	return Tx{s.backend.view(ctx, space)}.List(prefix)
+	return s.Draft(ctx, space).List(prefix)
 }
 
+// Draft reads a space as it is at each read, and keeps its writes to itself. It
+// takes no lock, so it is how to learn what a change would do without waiting.
+func (s *Store) Draft(ctx context.Context, space string) Tx {
+	return Tx{&buffered{reader: s.view(ctx, space)}}
+}
+
+func (s *Store) view(ctx context.Context, space string) reader {
+	return counted{s.backend.view(ctx, space), &s.reads}
+}
+
+// Reads is how many queries this Store has made, plus the records that they
+// returned. It measures the cost of an operation without timing it.
+func (s *Store) Reads() int64 { return s.reads.Load() }
+
 // Update applies all of change's writes, or none if it fails. Updates to a space
-// happen one after another. change must be safe to run again, and must reach the
-// store only through tx.
+// happen one after another, in the order of their arrival. change must be safe to
+// run again, and must reach the store only through tx.
 func (s *Store) Update(ctx context.Context, space string, change func(tx Tx) error) error {
-	return s.backend.update(ctx, space, change)
+	queue := s.writers.of(space)
+	if err := queue.enter(ctx); err != nil {
+		return err
+	}
+	defer queue.leave()
+	return s.backend.update(ctx, space, func(r records) error {
+		return change(Tx{countedRecords{counted{r, &s.reads}, r}})
+	})
 }
 
 // Scrub empties the embedded store's write-ahead log, where deleted values would otherwise linger.
 func (s *Store) Scrub(ctx context.Context) error {
+	queue := s.writers.of("") // scrubs queue like the writers of one more space
+	if err := queue.enter(ctx); err != nil {
+		return err
+	}
+	defer queue.leave()
 	return s.backend.scrub(ctx)
 }
 
 // Version changes with every write to a space, and is cheap to poll.
 func (s *Store) Version(ctx context.Context, space string) (int64, error) {
+	s.reads.Add(1)
 	return s.backend.version(ctx, space)
 }
 
@@ -125,9 +168,17 @@ func (tx Tx) Get(key string) ([]byte, error) {
 
 // List is every record whose key starts with prefix.
 func (tx Tx) List(prefix string) (map[string][]byte, error) {
-	// Keys are UTF-8, in which no byte is 0xff.
-	return tx.between(prefix, prefix+"\xff")
+	return tx.between(prefix, After(prefix), noLimit)
 }
+
+// Range is the first limit records, in the order of their keys' bytes, whose keys
+// are at least from and less than before.
+func (tx Tx) Range(from, before string, limit int) (map[string][]byte, error) {
+	return tx.between(from, before, limit)
+}
+
+// After sorts after every key that starts with prefix: keys are UTF-8, in which no byte is 0xff.
+func After(prefix string) string { return prefix + "\xff" }
 
 // Put sets the value under a key.
 func (tx Tx) Put(key string, value []byte) error {
@@ -147,4 +198,26 @@ func failure(err error) error {
 		return nil
 	}
 	return fmt.Errorf("store: %w", err)
+}
+
+// counted adds to a Store's Reads.
+type counted struct {
+	reader
+	reads *atomic.Int64
+}
+
+type countedRecords struct {
+	counted
+	writer
+}
+
+func (c counted) get(key string) ([]byte, error) {
+	c.reads.Add(1)
+	return c.reader.get(key)
+}
+
+func (c counted) between(from, before string, limit int) (map[string][]byte, error) {
+	found, err := c.reader.between(from, before, limit)
+	c.reads.Add(1 + int64(len(found)))
+	return found, err
 }
