@@ -81,22 +81,52 @@ func (t *Ticket) admit(ctx context.Context, steps []policy.Step) error {
 	if !slices.ContainsFunc(steps, policy.Step.Reserves) {
 		return t.resolve(get, steps)
 	}
-	err := t.registry.Store.Update(ctx, space, func(tx store.Tx) error {
+	if err := t.registry.migrate(ctx); err != nil {
+		return err
+	}
+	for {
+		more, err := t.sweep(ctx)
+		if err != nil {
+			return err
+		}
+		// An expired handle counts until it is swept, so a denial stands only once none is left.
+		err = t.commit(ctx, steps)
+		if _, isDenial := errors.AsType[denied](err); !isDenial || !more {
+			return err
+		}
+	}
+}
+
+// sweep removes some expired handles of each kind that the call creates, and
+// reports whether there may be more.
+func (t *Ticket) sweep(ctx context.Context) (more bool, _ error) {
+	for _, c := range t.claims {
+		if c.Role != policy.Create {
+			continue
+		}
+		prefix := t.place(c.Kind).kindKey(expiryPrefix)
+		left, err := t.registry.removeBatch(ctx, prefix, prefix+timeKey(t.registry.Now()))
+		if err != nil {
+			return false, err
+		}
+		more = more || left
+	}
+	return more, nil
+}
+
+// commit tries a draft first, so that a denied call waits for no writer.
+func (t *Ticket) commit(ctx context.Context, steps []policy.Step) error {
+	change := func(tx store.Tx) error {
 		if err := t.resolve(tx.Get, steps); err != nil {
 			return err
 		}
-		if err := t.reserve(tx); err != nil || !t.caller.Dry {
-			return err
-		}
-		return errUndo
-	})
-	if errors.Is(err, errUndo) {
-		return nil
+		return t.reserve(tx)
 	}
-	return err
+	if err := change(t.registry.Store.Draft(ctx, space)); err != nil || t.caller.Dry {
+		return err
+	}
+	return t.registry.Store.Update(ctx, space, change)
 }
-
-var errUndo = errors.New("a dry run is undone")
 
 // place is a handle of that kind as the caller would create it, without ids.
 func (t *Ticket) place(kind *policy.Kind) *Handle {
@@ -114,8 +144,11 @@ func (t *Ticket) owns(h *Handle) bool {
 func (t *Ticket) resolve(get getter, steps []policy.Step) error {
 	t.Named, t.claims = nil, make([]claim, len(steps))
 	for i := range steps {
+		t.claims[i].Step = &steps[i]
+	}
+	for i := range t.claims {
 		c := &t.claims[i]
-		if c.Step = &steps[i]; c.Role == policy.Create {
+		if c.Role == policy.Create {
 			continue
 		}
 		for _, id := range c.IDs {
@@ -201,20 +234,16 @@ func (t *Ticket) reserveCreation(tx store.Tx, c *claim) error {
 	if err := checkLifetime(c.Kind, c.Duration); err != nil {
 		return err
 	}
-	alive, err := t.registry.sweep(tx, h.kindPrefix(), now)
-	if err != nil {
-		return err
-	}
-	if err := t.sweepEndings(tx, h); err != nil {
-		return err
-	}
 	if err := t.checkNames(tx, c, h); err != nil {
 		return err
 	}
 	for _, limit := range append(slices.Clip(c.Kind.Caps), policy.Cap{Rule: c.Kind.Rule, Max: maxPerGrant}) {
-		if err := checkCap(limit, h, alive); err != nil {
+		if err := checkCap(tx, limit, h); err != nil {
 			return err
 		}
+	}
+	if err := t.sweepEndings(tx, h); err != nil {
+		return err
 	}
 	c.handles = []*Handle{h}
 	return put(tx, h)
@@ -225,17 +254,6 @@ func lifeIfUnknown(c *claim) time.Duration {
 		return unknownLife
 	}
 	return c.Duration
-}
-
-// sweep removes the expired handles under a prefix, and returns the others.
-func (r *Registry) sweep(tx store.Tx, prefix string, now time.Time) ([]*Handle, error) {
-	handles, err := decodeAll(tx.List(prefix))
-	return slices.DeleteFunc(handles, func(h *Handle) bool {
-		if h.expired(now) {
-			err = errors.Join(err, r.remove(tx, h))
-		}
-		return h.expired(now)
-	}), err
 }
 
 // checkNames also refuses a name that equals another handle's id, which a server
@@ -261,21 +279,17 @@ func (t *Ticket) checkNames(tx store.Tx, c *claim, h *Handle) error {
 	return nil
 }
 
-func checkCap(limit policy.Cap, wanted *Handle, alive []*Handle) error {
-	weigh := func(h *Handle) int64 {
-		if limit.Weight == "" {
-			return 1
-		}
-		return h.Weights[limit.Weight]
+func checkCap(tx store.Tx, limit policy.Cap, wanted *Handle) error {
+	asked, scope := int64(1), wanted.grantTotal()
+	if limit.Weight != "" {
+		asked = wanted.Weights[limit.Weight]
 	}
-	room := limit.Max - weigh(wanted)
-	for _, h := range alive {
-		if room >= 0 && (limit.PerServer || h.GrantID == wanted.GrantID) {
-			room -= weigh(h)
-		}
+	if limit.PerServer {
+		scope = wanted.serverTotal()
 	}
-	if room >= 0 || weigh(wanted) == 0 {
-		return nil
+	held, err := readTotal(tx, scope)
+	if err != nil || asked == 0 || held.atMost(limit.Weight, limit.Max-asked) {
+		return err
 	}
 	holder, unit, advice := "this grant", "live "+wanted.Kind, "End one that you no longer need, or wait until one expires."
 	if limit.PerServer {
@@ -284,7 +298,7 @@ func checkCap(limit policy.Cap, wanted *Handle, alive []*Handle) error {
 	if limit.Weight != "" {
 		unit = limit.Weight
 	}
-	if weigh(wanted) > limit.Max {
+	if asked > limit.Max {
 		advice = "This call alone asks for more than that, so waiting will not help."
 	}
 	return deny(policy.CapacityReached, limit.Rule, "%s may have at most %d at once (%s). %s", holder, limit.Max, unit, advice)

@@ -1,6 +1,7 @@
 package handle
 
 import (
+	"errors"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -16,11 +17,14 @@ type ending struct {
 	At      time.Time `json:"at"`
 }
 
-var endings = store.Codec[ending]{Noun: "ended handle", Newest: format, FormatOf: func(e *ending) int { return e.Format }}
+const (
+	endingFormat     = 1
+	endingsPerCreate = 8
+)
 
-func (h *Handle) endingKey(id string) string {
-	return endingPrefix + h.Upstream + "/" + h.Kind + "/" + id
-}
+var endings = store.Codec[ending]{Noun: "ended handle", Newest: endingFormat, FormatOf: func(e *ending) int { return e.Format }}
+
+func (h *Handle) endingKey(id string) string { return h.kindKey(endingPrefix) + id }
 
 // shares reports whether another replica's calls can name h.
 func (r *Registry) shares(h *Handle) bool { return r.Store.Shared() && h.Process == "" }
@@ -29,11 +33,15 @@ func (r *Registry) noteEnding(tx store.Tx, h *Handle, id string) error {
 	if !r.shares(h) || h.State != Live {
 		return nil
 	}
-	e := ending{format, h.GrantID, r.Now()}
+	e := ending{endingFormat, h.GrantID, r.Now()}
 	if h.expired(e.At) {
 		e.At = h.Expires
 	}
-	return tx.Put(h.endingKey(id), wire.Encode(e))
+	return errors.Join(tx.Put(h.endingKey(id), wire.Encode(e)), orderEnding(tx, h, id, e.At))
+}
+
+func orderEnding(tx store.Tx, h *Handle, id string, at time.Time) error {
+	return tx.Put(h.kindKey(endingOrderPrefix)+timeKey(at)+"/"+id, []byte(h.endingKey(id)))
 }
 
 func (t *Ticket) recent(e *ending) bool {
@@ -49,27 +57,24 @@ func (t *Ticket) keptForAnother(tx store.Tx, h *Handle, id string) (bool, error)
 	return t.recent(e) && e.GrantID != h.GrantID, err
 }
 
-// sweepEndings reads those of h's kind once a timeout, not once a create. The
-// time of the last sweep is kept as the ending of the empty id.
+// sweepEndings removes some old endings of h's kind: more than a handle usually leaves.
 func (t *Ticket) sweepEndings(tx store.Tx, h *Handle) error {
 	if !t.registry.shares(h) {
 		return nil
 	}
-	prefix := h.endingKey("")
-	if last, err := endings.Decode(tx.Get(prefix)); err != nil || t.recent(last) {
-		return err
-	}
-	all, err := endings.DecodeAll(tx.List(prefix))
+	prefix := h.kindKey(endingOrderPrefix)
+	old, err := tx.Range(prefix, prefix+timeKey(t.registry.Now().Add(-t.caller.Timeout)), endingsPerCreate)
 	if err != nil {
 		return err
 	}
-	for key, e := range all {
-		if t.recent(e) {
-			continue
+	for entry, key := range old {
+		e, err := endings.Decode(tx.Get(string(key)))
+		if err == nil && !t.recent(e) { // the name may have ended again since
+			err = tx.Delete(string(key))
 		}
-		if err := tx.Delete(key); err != nil {
+		if err := errors.Join(err, tx.Delete(entry)); err != nil {
 			return err
 		}
 	}
-	return tx.Put(prefix, wire.Encode(ending{Format: format, At: t.registry.Now()}))
+	return nil
 }

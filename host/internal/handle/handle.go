@@ -4,25 +4,35 @@ package handle
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-// The space holds each handle under recordPrefix, and under namePrefix the key
-// of that record for each of its ids. Replicas also keep endings, under endingPrefix.
+// The keys of the space. U is an upstream, K a kind, and TIME sorts as time does.
+// Whatever is derived from a handle is written in the transaction that writes it.
 const (
-	space        = "handles"
-	recordPrefix = "h/"
-	namePrefix   = "n/"
-	endingPrefix = "e/"
-	format       = 1
+	space = "handles"
+
+	recordPrefix      = "r/" // r/U/K/ID: the handle
+	namePrefix        = "n/" // n/U/K/PROCESS/NAME: the key of the handle that answers to it
+	expiryPrefix      = "x/" // x/U/K/TIME/ID: the key of a handle that expires then
+	processPrefix     = "p/" // p/PROCESS/TIME/ID: the key of a handle that ends with it, or then
+	totalPrefix       = "t/" // t/U/K/SCOPE: what the handles in a scope add up to
+	endingPrefix      = "e/" // e/U/K/NAME: when its handle ended, among replicas
+	endingOrderPrefix = "o/" // o/U/K/TIME/NAME: the key of an ending from then
+	formatOnePrefix   = "h/" // h/U/K/ID: a handle that is yet to be migrated
+
+	format = 2
 )
+
+// batch bounds the handles that one transaction removes or migrates, so that
+// other writers get their turns.
+const batch = 32
 
 // The states of a handle. Only a live one can be named.
 const (
@@ -54,13 +64,14 @@ type record struct {
 
 func (h *Handle) expired(now time.Time) bool { return !h.Expires.IsZero() && now.After(h.Expires) }
 
-func (h *Handle) kindPrefix() string { return recordPrefix + h.Upstream + "/" + h.Kind + "/" }
+// kindKey starts the keys under prefix of the handles that share h's upstream and kind.
+func (h *Handle) kindKey(prefix string) string { return prefix + h.Upstream + "/" + h.Kind + "/" }
 
-func (h *Handle) key() string { return h.kindPrefix() + h.ID }
+func (h *Handle) key() string { return h.kindKey(recordPrefix) + h.ID }
 
 // nameKey is where an id is looked up among the handles that share h's namespace.
 func (h *Handle) nameKey(id string) string {
-	return namePrefix + h.Upstream + "/" + h.Kind + "/" + h.Process + "/" + id
+	return h.kindKey(namePrefix) + h.Process + "/" + id
 }
 
 var records = store.Codec[record]{Noun: "handle", Newest: format, FormatOf: func(r *record) int { return r.Format }}
@@ -73,14 +84,6 @@ func decode(data []byte, err error) (*Handle, error) {
 	return &r.Handle, nil
 }
 
-func decodeAll(stored map[string][]byte, err error) (handles []*Handle, _ error) {
-	all, err := records.DecodeAll(stored, err)
-	for _, r := range all {
-		handles = append(handles, &r.Handle)
-	}
-	return handles, err
-}
-
 // getter reads one key, inside a transaction or outside.
 type getter func(key string) ([]byte, error)
 
@@ -91,31 +94,6 @@ func (get getter) find(place *Handle, id string) (*Handle, error) {
 		return nil, err
 	}
 	return decode(get(string(key)))
-}
-
-func putRecord(tx store.Tx, h *Handle) error {
-	return tx.Put(h.key(), wire.Encode(record{format, *h}))
-}
-
-func put(tx store.Tx, h *Handle) error {
-	err := putRecord(tx, h)
-	for _, id := range h.IDs {
-		err = errors.Join(err, tx.Put(h.nameKey(id), []byte(h.key())))
-	}
-	return err
-}
-
-func (r *Registry) remove(tx store.Tx, h *Handle) error {
-	for _, id := range h.IDs {
-		key, err := tx.Get(h.nameKey(id))
-		if string(key) == h.key() {
-			err = errors.Join(tx.Delete(h.nameKey(id)), r.noteEnding(tx, h, id))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return tx.Delete(h.key())
 }
 
 // Registry is all handles.
@@ -132,11 +110,21 @@ func (r *Registry) getter(ctx context.Context) getter {
 
 // List is the handles that have not expired, oldest first.
 func (r *Registry) List(ctx context.Context) ([]*Handle, error) {
-	handles, err := decodeAll(r.Store.List(ctx, space, recordPrefix))
+	byID := map[string]*Handle{}
+	for _, prefix := range []string{formatOnePrefix, recordPrefix} { // in the direction of a migration, to miss none
+		stored, err := records.DecodeValues(r.Store.List(ctx, space, prefix))
+		if err != nil {
+			return nil, err
+		}
+		for _, record := range stored {
+			byID[record.ID] = &record.Handle
+		}
+	}
+	delete(byID, "") // the fences
 	now := r.Now()
-	handles = slices.DeleteFunc(handles, func(h *Handle) bool { return h.expired(now) })
+	handles := slices.DeleteFunc(slices.Collect(maps.Values(byID)), func(h *Handle) bool { return h.expired(now) })
 	slices.SortFunc(handles, func(a, b *Handle) int { return a.Created.Compare(b.Created) })
-	return handles, err
+	return handles, nil
 }
 
 // Release forgets the one handle that has that id, as its own or as the server's.
@@ -147,40 +135,39 @@ func (r *Registry) Release(ctx context.Context, id string) (*Handle, error) {
 	}
 	// An agent may have chosen another record's id as a name, so those come first.
 	if i := slices.IndexFunc(handles, func(h *Handle) bool { return h.ID == id }); i >= 0 {
-		return handles[i], r.forget(ctx, handles[i:i+1])
+		return handles[i], r.forget(ctx, handles[i])
 	}
 	switch handles = slices.DeleteFunc(handles, func(h *Handle) bool { return !slices.Contains(h.IDs, id) }); len(handles) {
 	case 0:
 		return nil, fmt.Errorf("no handle has the id %q; see 'toolgate handle list'", id)
 	case 1:
-		return handles[0], r.forget(ctx, handles)
+		return handles[0], r.forget(ctx, handles[0])
 	}
 	return nil, fmt.Errorf("%d handles answer to %q; use the ID from 'toolgate handle list'", len(handles), id)
 }
 
+func (r *Registry) forget(ctx context.Context, h *Handle) error {
+	if err := r.migrate(ctx); err != nil {
+		return err
+	}
+	return r.Store.Update(ctx, space, func(tx store.Tx) error { return r.remove(tx, h.key()) })
+}
+
 // Keeps reports whether a process has handles that would be lost with it. In doubt, it does.
 func (r *Registry) Keeps(ctx context.Context, process string) bool {
-	handles, err := r.List(ctx)
-	return err != nil || slices.ContainsFunc(handles, func(h *Handle) bool { return h.Process == process })
+	if r.migrate(ctx) != nil {
+		return true
+	}
+	prefix := processPrefix + process + "/"
+	alive, err := r.Store.Draft(ctx, space).Range(prefix+timeKey(r.Now()), store.After(prefix), 1)
+	return err != nil || len(alive) > 0
 }
 
 // EndProcesses forgets the handles of the processes whose ids start with prefix.
 func (r *Registry) EndProcesses(ctx context.Context, prefix string) error {
-	handles, err := decodeAll(r.Store.List(ctx, space, recordPrefix))
-	if err != nil {
-		return err
+	err := r.migrate(ctx)
+	for more := true; more && err == nil; {
+		more, err = r.removeBatch(ctx, processPrefix+prefix, store.After(processPrefix+prefix))
 	}
-	return r.forget(ctx, slices.DeleteFunc(handles, func(h *Handle) bool { return h.Process == "" || !strings.HasPrefix(h.Process, prefix) }))
-}
-
-func (r *Registry) forget(ctx context.Context, handles []*Handle) error {
-	if len(handles) == 0 {
-		return nil
-	}
-	return r.Store.Update(ctx, space, func(tx store.Tx) (err error) {
-		for _, h := range handles {
-			err = errors.Join(err, r.remove(tx, h))
-		}
-		return err
-	})
+	return err
 }

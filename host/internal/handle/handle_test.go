@@ -25,19 +25,26 @@ const boxes = `{"version": "1", "default": "allow", "handles": {"box": {
 const failure = `{"isError":true}`
 
 type world struct {
-	t        *testing.T
+	t        testing.TB
 	policy   *policy.Policy
 	registry *Registry
 	now      time.Time
 }
 
 func newWorld(t *testing.T) *world {
-	p, problems := policy.Parse("boxes.json", []byte(boxes))
 	s, err := store.Scratch()
-	if p == nil || err != nil {
-		t.Fatal(problems, err)
+	if err != nil {
+		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Close() })
+	return worldOn(t, s, boxes)
+}
+
+func worldOn(t testing.TB, s *store.Store, rules string) *world {
+	p, problems := policy.Parse("boxes.json", []byte(rules))
+	if p == nil {
+		t.Fatal(problems)
+	}
 	w := &world{t: t, policy: p, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
 	w.registry = &Registry{Store: s, Now: func() time.Time { return w.now }}
 	return w

@@ -35,6 +35,9 @@ func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outc
 	for i, c := range t.claims {
 		outcomes[i] = read(c.Step)
 	}
+	if err := t.registry.migrate(ctx); err != nil {
+		return err
+	}
 	return t.registry.Store.Update(ctx, space, func(tx store.Tx) (err error) {
 		for i := range t.claims {
 			switch c, o := &t.claims[i], outcomes[i]; {
@@ -44,7 +47,7 @@ func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outc
 				err = errors.Join(err, shiftExpiry(tx, c, -c.Duration))
 			case c.Role == policy.Release && o.Fate == policy.Succeeded:
 				for _, h := range c.handles {
-					err = errors.Join(err, t.registry.remove(tx, h))
+					err = errors.Join(err, t.registry.remove(tx, h.key()))
 				}
 			}
 		}
@@ -57,7 +60,7 @@ func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outc
 func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Outcome) error {
 	h := *c.handles[0]
 	if o.Fate == policy.Failed {
-		return t.registry.remove(tx, &h)
+		return t.registry.remove(tx, h.key())
 	}
 	if reserved, err := tx.Get(h.key()); err != nil || reserved == nil && (h.Process != "" || o.Fate == policy.Unknown) {
 		return err // its process has ended, or an operator has released it

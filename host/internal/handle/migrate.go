@@ -1,0 +1,69 @@
+package handle
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+// migrate moves the handles of format 1, which had no totals or indexes, to their
+// present keys. It precedes every write, because a gateway that writes format 1
+// may still be running on the store. Such a gateway never writes the present
+// keys, so it cannot make a total wrong.
+func (r *Registry) migrate(ctx context.Context) error {
+	stored, err := r.Store.List(ctx, space, formatOnePrefix)
+	if err != nil {
+		return err
+	}
+	isFence := func(key string) bool { return strings.HasSuffix(key, "/") }
+	for keys := range slices.Chunk(slices.DeleteFunc(slices.Collect(maps.Keys(stored)), isFence), batch) {
+		err := r.Store.Update(ctx, space, func(tx store.Tx) (err error) {
+			for _, key := range keys {
+				err = errors.Join(err, migrateHandle(tx, key))
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func migrateHandle(tx store.Tx, key string) error {
+	h, err := decode(tx.Get(key))
+	if h == nil {
+		return err
+	}
+	for _, id := range h.IDs {
+		holder, err := tx.Get(h.nameKey(id))
+		if string(holder) == key {
+			err = tx.Put(h.nameKey(id), []byte(h.key()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return errors.Join(putRecord(tx, h), tx.Delete(key))
+}
+
+// fence leaves a record of the present format where format 1 has h's kind. A
+// gateway that knows only format 1 then denies creates, rather than count no handles.
+// The first time, it also puts in order the endings that such a gateway left.
+func fence(tx store.Tx, h *Handle) error {
+	key := h.kindKey(formatOnePrefix)
+	if found, err := tx.Get(key); found != nil || err != nil {
+		return err
+	}
+	prefix := h.endingKey("")
+	left, err := endings.DecodeAll(tx.List(prefix))
+	for key, e := range left {
+		err = errors.Join(err, orderEnding(tx, h, strings.TrimPrefix(key, prefix), e.At))
+	}
+	return errors.Join(err, tx.Put(key, wire.Encode(map[string]int{"format": format})))
+}
