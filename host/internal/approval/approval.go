@@ -60,6 +60,8 @@ type Desk struct {
 	Now   func() time.Time
 
 	scrubbed atomic.Int64 // the space's version when the store's journal was last emptied
+	latest   atomic.Pointer[snapshot]
+	waiters  waiters
 }
 
 var codec = store.Codec[record]{Noun: "approval", Newest: format, FormatOf: func(r *record) int { return r.Format }}
@@ -87,31 +89,40 @@ func (d *Desk) scrub(ctx context.Context) {
 	}
 }
 
-func (d *Desk) pending(ctx context.Context) ([]*record, error) {
-	records, err := codec.DecodeValues(d.Store.List(ctx, space, requestPrefix))
-	return slices.DeleteFunc(records, func(r *record) bool { return !d.waiting(r) }), err
-}
-
 // Count is how many requests wait for a person.
-func (d *Desk) Count(ctx context.Context) (int, error) {
-	records, err := d.pending(ctx)
-	return len(records), err
+func (d *Desk) Count(ctx context.Context) (count int, _ error) {
+	s, err := d.snapshot(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, r := range s.byID {
+		if d.waiting(r) {
+			count++
+		}
+	}
+	return count, nil
 }
 
 // Pending is the requests that wait for a person, oldest first.
 func (d *Desk) Pending(ctx context.Context) (requests []*Request, _ error) {
-	records, err := d.pending(ctx)
-	for _, r := range records {
-		arguments, err := d.Store.Get(ctx, space, argumentsPrefix+r.ID)
-		if err != nil {
+	s, err := d.snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range s.byID {
+		if !d.waiting(r) {
+			continue
+		}
+		request := r.Request
+		if request.Arguments, err = d.Store.Get(ctx, space, argumentsPrefix+r.ID); err != nil {
 			return nil, err
 		}
-		if r.Arguments = arguments; arguments != nil { // or it has just been settled
-			requests = append(requests, &r.Request)
+		if request.Arguments != nil { // or it has just been settled
+			requests = append(requests, &request)
 		}
 	}
 	slices.SortFunc(requests, func(a, b *Request) int { return a.Created.Compare(b.Created) })
-	return requests, err
+	return requests, nil
 }
 
 // ErrNotPending is wrapped by the error for a request that is unknown, decided or expired.
@@ -127,16 +138,18 @@ func (d *Desk) Decide(ctx context.Context, id string, approve bool, by, note str
 	if len(note) > maxNote {
 		return nil, ErrLongNote
 	}
+	key, err := d.keyOf(ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	err = d.update(ctx, func(tx store.Tx) error {
-		records, err := codec.DecodeValues(tx.List(requestPrefix))
+		r, err := codec.Decode(tx.Get(key))
 		if err != nil {
 			return err
 		}
-		i := slices.IndexFunc(records, func(r *record) bool { return r.ID == id && d.waiting(r) })
-		if i < 0 {
+		if !d.waiting(r) || r.ID != id {
 			return fmt.Errorf("%w: %.64q is unknown, decided or expired", ErrNotPending, id)
 		}
-		r := records[i]
 		r.State, r.DecidedBy, r.Note, r.Expires = Approved, by, note, d.Now().Add(r.Expires.Sub(r.Created))
 		if decided = &r.Request; !approve {
 			r.State, err = Denied, tx.Delete(argumentsPrefix+r.ID)
@@ -146,24 +159,37 @@ func (d *Desk) Decide(ctx context.Context, id string, approve bool, by, note str
 	if err != nil {
 		return nil, err
 	}
+	d.waiters.wake(id)
 	return decided, nil
 }
 
 // Sweep erases the requests that have expired.
 func (d *Desk) Sweep(ctx context.Context) error {
 	d.scrub(ctx)
-	records, err := codec.DecodeValues(d.Store.List(ctx, space, requestPrefix))
-	if !slices.ContainsFunc(records, d.expired) {
+	s, err := d.snapshot(ctx)
+	if err != nil {
 		return err
 	}
+	var keys []string
+	for _, r := range s.byID {
+		if d.expired(r) {
+			keys = append(keys, r.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
 	return d.update(ctx, func(tx store.Tx) error {
-		records, err := codec.DecodeValues(tx.List(requestPrefix))
-		for _, r := range records {
-			if d.expired(r) {
-				err = errors.Join(err, erase(tx, r))
+		for _, key := range keys {
+			r, err := codec.Decode(tx.Get(key))
+			if r != nil && d.expired(r) { // it may have been opened anew
+				err = erase(tx, r)
+			}
+			if err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
 

@@ -82,23 +82,3 @@ func (d *Desk) open(tx store.Tx, q *Question, key string) (*Request, error) {
 	r.Expires = r.Created.Add(q.Expiry)
 	return &r.Request, errors.Join(tx.Put(key, wire.Encode(r)), tx.Put(argumentsPrefix+r.ID, q.Arguments))
 }
-
-// pollEvery is how often a waiting call looks for a decision, which another
-// process or replica may make.
-const pollEvery = 100 * time.Millisecond
-
-// Await reports whether the question's request id was settled before ctx ended.
-func (d *Desk) Await(ctx context.Context, q *Question, id string) bool {
-	key, ticker := q.key(), time.NewTicker(pollEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-ticker.C:
-		}
-		if r, err := codec.Decode(d.Store.Get(ctx, space, key)); err == nil && (!d.waiting(r) || r.ID != id) {
-			return ctx.Err() == nil
-		}
-	}
-}
