@@ -85,7 +85,7 @@ func TestAuditRepairsATornRecord(t *testing.T) {
 	equal(t, "decisions", len(g.decisions()), 2)
 }
 
-// auditBulk makes records of about 7 KiB, of which a segment of a 1 MiB log holds nine.
+// auditBulk makes records of nearly 4 KiB, of which a segment of a 1 MiB log holds eight.
 func auditBulk(c client, calls int) (ids []string) {
 	var members []string
 	for n := range 60 {
@@ -101,9 +101,9 @@ func TestAuditRotationLosesNoCounters(t *testing.T) {
 	t.Parallel()
 	g := serve(t, setup{policy: denyExcept(`"run": {"rate_limit": "1/hour"}`), tables: "[bounds]\naudit_size = '1MiB'"})
 	g.as("alice").call("run", `{}`).allowed()
-	auditBulk(g.as("bob"), 200)
+	auditBulk(g.as("alice"), 300)
 	g.stop()
-	equal(t, "alice's pruned records", g.run("audit", "export", "--grant", "alice").exits(0).stdout, "")
+	equal(t, "alice's pruned records", g.run("audit", "export", "--tool", "run").exits(0).stdout, "")
 	g.start()
 	g.as("alice").call("run", `{}`).denied("rate_limited")
 	g.run("audit", "verify").exits(0, "intact")

@@ -17,7 +17,7 @@ type Options struct {
 	MaxAge  time.Duration // of records; zero for no bound
 	Now     func() time.Time
 	Log     *slog.Logger
-	Brief   bool // the log will be closed in a moment, so Open makes others wait and not fail
+	Brief   bool // the log will be closed in a moment, so Open makes others wait and not fail; nothing is pruned
 }
 
 var errClosed = errors.New("the audit log is closed")
@@ -26,9 +26,11 @@ var errClosed = errors.New("the audit log is closed")
 type Log struct {
 	dataDir string
 	options Options
+	key     []byte
 	lock    *flock.Flock  // held by the writer
 	turn    *flock.Flock  // held while opening, and by a brief writer throughout
 	wake    chan struct{} // asks for upkeep ahead of time
+	crowded chan struct{} // asks the pruner for a round
 	stop    chan struct{}
 	upkeep  sync.WaitGroup
 	entries sync.Pool // of *entry
@@ -38,18 +40,27 @@ type Log struct {
 	ids     idSource
 	head    digest
 	queue   []*entry
+	queued  int64 // the bytes in the queue
 	lines   []byte
 	file    *os.File
 	current extent
-	started time.Time // when the current segment was
 	latest  time.Time // no record in the current segment is later
 	running running
 	spent   bool     // the current segment takes no more records
 	earlier []extent // the other segments that are kept, oldest first
 	oldest  int64    // the anchor
 	pending chores
+	closing bool
 	closed  bool
 
+	earlierSize int64
+	allowance   int64 // what a log that was opened past its bound may exceed it by, so that calls pass meanwhile
+	wanted      int64 // the largest record that waits for room
+	roomMade    sync.Cond
+	pruning     bool // the pruner is at work on the earlier segments
+	early       early
+
+	pruneErr error
 	writeErr error
 	syncErr  error
 	refused  int // records, since the last report of them
@@ -84,20 +95,26 @@ func (l *Log) Note(a *Act) error {
 func (l *Log) Err() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return cmp.Or(l.syncErr, l.writeErr)
+	return cmp.Or(l.syncErr, l.writeErr, l.stuck())
 }
 
 // Close syncs the log and lets another process write it.
 func (l *Log) Close() error {
 	l.mu.Lock()
-	closed := l.closed
-	l.closed = true
+	closing := l.closing
+	l.closing = true
 	l.mu.Unlock()
-	if closed {
+	if closing {
 		return nil
 	}
 	close(l.stop)
 	l.upkeep.Wait()
+	l.mu.Lock()
+	l.early.warning.pause, l.early.act.pause = 0, 0
+	l.announce(l.now())
+	l.closed = true
+	l.roomMade.Broadcast()
+	l.mu.Unlock()
 	l.flush()
 	for _, file := range l.pending.retired {
 		file.Close()

@@ -90,11 +90,12 @@ func TestEveryFieldComesBack(t *testing.T) {
 	d := &Decision{
 		Grant: "g", Upstream: "u", Tool: "t\n\"\x00é", Decision: Allow, Code: "c", Rule: "/r", Reason: "why", WouldDeny: "w",
 		RuleAt: "p.json:1:2", PolicyHash: "h", Session: "s", Client: "a", ApprovalID: "ap", ArgumentNames: []string{"a", "b"},
+		Method: "resources/read", Resumes: true, Count: 7,
 		Arguments: wire.Value(`{"n":12345678901234567890}`), Labels: map[string]string{"b": "2", "a": "1"},
 	}
 	check(t, l.Decide(d))
 	check(t, l.Note(&Act{Time: time.Now(), Actor: "root", Action: "grant.create"}))
-	o := &Outcome{Decision: d.ID, Status: "withheld", Code: "c", Rule: "/r", Reason: "why", Latency: 1500 * time.Microsecond}
+	o := &Outcome{Decision: d.ID, Status: "withheld", Code: "c", Rule: "/r", Reason: "why", Redacted: []string{"secret-guard"}, Latency: 1500 * time.Microsecond}
 	check(t, l.Conclude(o))
 	decision, outcome, err := read(t, dir).Find(d.ID)
 	check(t, err)
@@ -105,26 +106,6 @@ func TestEveryFieldComesBack(t *testing.T) {
 		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
 			t.Errorf("%s is not private: %v, %v", path, info, err)
 		}
-	}
-}
-
-func TestTheLargestRecordFitsALine(t *testing.T) {
-	dir, long := t.TempDir(), strings.Repeat("\x01", 1<<20)
-	d := &Decision{
-		Grant: long, Upstream: long, Tool: long, Decision: long, Code: long, Rule: long, Reason: long, WouldDeny: long,
-		RuleAt: long, PolicyHash: long, Session: long, Client: long, ApprovalID: long,
-		Arguments: wire.Quote(strings.Repeat("a", maxArguments-2)), Labels: map[string]string{},
-	}
-	for n := range 1000 {
-		d.ArgumentNames = append(d.ArgumentNames, long)
-		d.Labels[fmt.Sprint(long[:maxName-3], n)] = long
-	}
-	check(t, open(t, dir, Options{}).Decide(d))
-	r := read(t, dir)
-	got, err := r.Latest(Filter{Tool: long}, 1)
-	check(t, err)
-	if size := r.segments[0].size; size > maxLine || len(got) != 1 || !got[0].Clipped || got[0].Arguments == nil {
-		t.Errorf("%d bytes, and %d decisions", size, len(got))
 	}
 }
 
@@ -163,7 +144,7 @@ func TestOpenRefusesWhatItCannotContinue(t *testing.T) {
 		"key cannot be read": func(dir string) { check(t, os.Remove(keyPath(dir))) },
 		"another key":        func(dir string) { _, err := createKey(dir); check(t, err) },
 		"upgrade toolgate": func(dir string) {
-			edit(t, segmentPath(dir, 1), strings.NewReplacer(`"version":1`, `"version":2`).Replace)
+			edit(t, segmentPath(dir, 1), strings.NewReplacer(`"version":1`, `"version":3`).Replace)
 		},
 	} {
 		dir := t.TempDir()

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -23,6 +25,9 @@ func Open(dataDir string, options Options) (*Log, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
+	if options.Brief {
+		options.MaxAge = 0 // a command may have read other bounds than the gateway will
+	}
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	if err := os.MkdirAll(logDir(dataDir), 0o700); err != nil {
 		return nil, err
@@ -31,8 +36,10 @@ func Open(dataDir string, options Options) (*Log, error) {
 		dataDir: dataDir, options: options, head: origin(), oldest: 1,
 		lock: flock.New(filepath.Join(dataDir, "audit.lock"), flock.SetPermissions(0o600)),
 		turn: flock.New(filepath.Join(dataDir, TurnFile), flock.SetPermissions(0o600)),
-		wake: make(chan struct{}, 1), stop: make(chan struct{}), running: running{calls: map[id]struct{}{}},
+		wake: make(chan struct{}, 1), crowded: make(chan struct{}, 1),
+		stop: make(chan struct{}), running: running{calls: map[id]struct{}{}},
 	}
+	l.roomMade.L = &l.mu
 	l.entries.New = func() any { return &entry{room: make([]byte, 1024)} }
 	err := l.acquire()
 	if err == nil {
@@ -42,6 +49,9 @@ func Open(dataDir string, options Options) (*Log, error) {
 		return nil, errors.Join(err, l.lock.Unlock(), l.turn.Unlock())
 	}
 	l.upkeep.Go(l.keepUp)
+	if l.prunes() {
+		l.upkeep.Go(newPruner(l).run)
+	}
 	return l, nil
 }
 
@@ -85,14 +95,15 @@ func (l *Log) load() error {
 	if err != nil {
 		return l.unusable(err)
 	}
-	l.sealer = newSealer(key)
+	l.key, l.sealer = key, newSealer(key)
+	_ = os.Remove(draftPath(l.dataDir)) // what a crash left; the next draft replaces it anyway
 	switch {
 	case isNew:
 		return l.rotate(l.now())
 	case len(segments) == 0:
 		return l.startOver()
 	}
-	return l.resume(segments)
+	return l.resume(segments, r.replaced)
 }
 
 // startOver leaves a trace of a log that has a key and no records, since the new
@@ -114,16 +125,12 @@ func (l *Log) unusable(cause error) error {
 
 // resume takes the anchor from the newest header and not from what is on disk,
 // so that a restart does not excuse segments that were removed by hand.
-func (l *Log) resume(segments []*segment) (err error) {
+func (l *Log) resume(segments []*segment, replaced []int64) (err error) {
 	newest := segments[len(segments)-1]
-	h := newest.header
-	if h == nil || h.Number != newest.number || !l.sealer.follows(h.prev(), h.frame) {
+	if !newest.isSealed(l.sealer) {
 		return l.unusable(fmt.Errorf("%s was renamed, has a damaged first line, or was written with another key", newest.file.Name()))
 	}
-	l.oldest = h.Oldest
-	if l.started, err = h.frame.time(); err != nil {
-		return err
-	}
+	l.oldest = newest.header.Oldest
 	for _, s := range segments {
 		if s.number < l.oldest {
 			l.pending.pruned = append(l.pending.pruned, s.number)
@@ -131,8 +138,16 @@ func (l *Log) resume(segments []*segment) (err error) {
 			return err
 		}
 	}
+	for _, number := range replaced {
+		if slices.ContainsFunc(l.earlier, func(e extent) bool { return e.first <= number && number < e.number }) || number < l.oldest {
+			l.pending.pruned = append(l.pending.pruned, number)
+		}
+	}
 	last := len(l.earlier) - 1
-	l.current, l.earlier = l.earlier[last], l.earlier[:last]
+	l.current, l.spent, l.allowance = l.earlier[last], newest.isCompacted(), math.MaxInt64
+	if l.setEarlier(l.earlier[:last]); l.size() <= l.parts(actsWaitAt) {
+		l.allowance = 0
+	}
 	if l.file, err = os.OpenFile(newest.file.Name(), os.O_WRONLY, 0); err != nil {
 		return err
 	}
@@ -142,20 +157,28 @@ func (l *Log) resume(segments []*segment) (err error) {
 // adopt counts a segment as kept, and goes on from its last readable record.
 // Damaged lines stay where they are, for Verify to report.
 func (l *Log) adopt(s *segment) error {
-	kept := extent{number: s.number, size: s.size, last: l.now()}
+	kept := extent{number: s.number, first: s.number, size: s.size, last: l.now(), stamp: l.ids.stamp / 1000}
+	var gap *digest // after the last record
 	err := s.backward(func(line []byte) bool {
+		if isGap(line) && s.isCompacted() && gap == nil {
+			gap = new(digest(line[len(gapOpen):]))
+		}
 		f, ok := parseFrame(line)
 		if !ok {
 			return true
 		}
 		written, err := f.time()
 		if err == nil {
-			kept.last, l.head = written, f.hash()
+			kept.last, l.head = written, *cmp.Or(gap, new(f.hash()))
 			l.latest = time.UnixMilli(f.stamp + 1) // stamps are never behind the clock
 			l.ids = idSource{stamp: f.stamp * 1000, clock: written.UnixMicro()}
 		}
 		return err != nil
 	})
+	if kept.started = kept.last; s.isSealed(l.sealer) {
+		kept.first, kept.stamp = s.first(), s.header.frame.stamp
+		kept.started, _ = s.header.frame.time() // it is sealed, so it is a time
+	}
 	l.earlier = append(l.earlier, kept)
 	return err
 }

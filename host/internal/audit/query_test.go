@@ -75,13 +75,19 @@ func TestOpenWaitsForABriefWriter(t *testing.T) {
 	})
 }
 
-func TestAFollowerHearsThatPruningOvertookIt(t *testing.T) {
-	dir := t.TempDir()
-	l := open(t, dir, Options{MaxSize: 32 << 10})
+func TestAFollowerSeesWhatPruningKeptOnceAndHearsOfTheRest(t *testing.T) {
+	dir, now := t.TempDir(), time.Now()
+	l := open(t, dir, Options{MaxSize: testBound, Now: func() time.Time { return now }}) // every stamp is the same
+	decide(t, l, "alice", 0)
 	from := read(t, dir).End()
-	fill(t, l, 200)
-	check(t, l.Close())
-	if err := After(read(t, dir), from, Decisions(Filter{}), func(*Decision) error { return nil }); !errors.Is(err, ErrOvertaken) {
-		t.Errorf("got %v", err)
+	want := decide(t, l, "alice", 0)
+	flood(t, l, "bob", 2*testBound)
+	var got []string
+	err := After(read(t, dir), from, Decisions(Filter{Grant: "alice"}), func(d *Decision) error {
+		got = append(got, d.ID)
+		return nil
+	})
+	if !errors.Is(err, ErrOvertaken) || len(got) != 1 || got[0] != want.ID {
+		t.Errorf("got %v and %v, want %s", got, err, want.ID)
 	}
 }

@@ -17,6 +17,7 @@ type Reader struct {
 
 	dataDir  string
 	segments []*segment // oldest first
+	replaced []int64    // segments that a compacted one stands for, and that are yet to be removed
 	damaged  int
 }
 
@@ -29,9 +30,12 @@ func OpenReader(dataDir string) (*Reader, error) {
 			return nil, err
 		}
 		r, err := openSegments(dataDir, numbers)
-		// A segment may be pruned between listing and opening it.
-		if !errors.Is(err, fs.ErrNotExist) || slices.Equal(numbers, previous) {
+		// A segment may be pruned while the folder is listed, or before it is opened.
+		if changed := errors.Is(err, fs.ErrNotExist) || err == nil && !r.isWhole(); !changed || slices.Equal(numbers, previous) {
 			return r, err
+		}
+		if r != nil {
+			r.Close()
 		}
 		previous = numbers
 	}
@@ -45,9 +49,33 @@ func openSegments(dataDir string, numbers []int64) (*Reader, error) {
 			r.Close()
 			return nil, err
 		}
+		for n := len(r.segments) - 1; n >= 0 && r.segments[n].number >= s.first(); n-- {
+			r.segments[n].file.Close()
+			r.segments, r.replaced = r.segments[:n], append(r.replaced, r.segments[n].number)
+		}
 		r.segments = append(r.segments, s)
 	}
 	return r, nil
+}
+
+// isWhole reports whether the segments follow each other, up to one that is being written.
+func (r *Reader) isWhole() bool {
+	for i, s := range r.segments {
+		if i > 0 && s.first() != r.segments[i-1].number+1 || i == 0 && s.first() > r.oldest() {
+			return false
+		}
+	}
+	return len(r.segments) == 0 || !r.segments[len(r.segments)-1].isCompacted()
+}
+
+// oldest is the anchor in the newest header.
+func (r *Reader) oldest() int64 {
+	for _, s := range slices.Backward(r.segments) {
+		if s.header != nil {
+			return s.header.Oldest
+		}
+	}
+	return 1
 }
 
 // Close releases the segments.
@@ -139,7 +167,7 @@ func (r *Reader) scan(stamp int64, visit func(frame) bool) error {
 func (r *Reader) frame(line []byte) (frame, bool) {
 	r.Step()
 	f, ok := parseFrame(line)
-	if !ok {
+	if !ok && !isGap(line) {
 		r.damaged++
 	}
 	return f, ok

@@ -92,14 +92,14 @@ func TestVerifyFindsTampering(t *testing.T) {
 		"newest one": {"was cut", func(dir string, _, last int64) { remove(dir, last) }},
 		"oldest one, then a restart": {"not by pruning", func(dir string, first, _ int64) {
 			remove(dir, first)
-			l := open(t, dir, Options{MaxSize: 48 << 10})
+			l := open(t, dir, Options{MaxSize: 192 << 10})
 			fill(t, l, 10)
 			check(t, l.Close())
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			l := open(t, dir, Options{MaxSize: 32 << 10})
+			l := open(t, dir, Options{MaxSize: 128 << 10})
 			fill(t, l, 100)
 			check(t, l.Close())
 			proof := verify(t, dir)

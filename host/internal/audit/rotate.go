@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// Pruning frees whole segments, so each holds a small share of the bounds.
-	segmentsPerBound = 16
-	maxSegmentSize   = 64 << 20
+	// ageParts is how many segments the age bound spans, since a segment expires whole.
+	ageParts       = 16
+	maxSegmentSize = 64 << 20
 	// clockSlack is how far time may run backwards within a segment. A clock that
 	// is set back further starts a new one, so that readers can bisect by time.
 	clockSlack = 10 * time.Second
@@ -22,16 +22,19 @@ const (
 
 // extent is what the writer remembers of a segment.
 type extent struct {
-	number int64
-	size   int64
-	last   time.Time // of its last record
+	number  int64
+	first   int64 // of the segments that it stands for
+	stamp   int64 // no record's is earlier
+	started time.Time
+	size    int64
+	last    time.Time // of its last record
 }
 
 func (l *Log) segmentSize() int64 {
 	if l.options.MaxSize <= 0 {
 		return maxSegmentSize
 	}
-	return min(l.options.MaxSize/segmentsPerBound, maxSegmentSize)
+	return min(l.parts(1), maxSegmentSize)
 }
 
 func (l *Log) roomLeft() int64 { return l.segmentSize() - l.current.size }
@@ -47,24 +50,22 @@ func (l *Log) isMisdated(e extent, now time.Time) bool {
 
 // isOverdue reports whether time, or a bound that was lowered, calls for a new segment.
 func (l *Log) isOverdue(now time.Time) bool {
-	aged := l.options.MaxAge > 0 && now.Sub(l.started) > l.options.MaxAge/segmentsPerBound
-	return aged && l.current.last.After(l.started) || l.isExpired(l.current, now) || l.excess(l.earlier, now) > 0
+	aged := l.options.MaxAge > 0 && now.Sub(l.current.started) > l.options.MaxAge/ageParts
+	return aged && l.current.last.After(l.current.started) || l.roomLeft() < 0 || l.isExpired(l.current, now) || l.expired(l.earlier, now) > 0
 }
 
-// excess is how many of the oldest segments must go, to leave room for a full
-// one besides and to keep nothing past its age. A misdated one goes with its successor.
-func (l *Log) excess(segments []extent, now time.Time) (count int) {
-	total := l.segmentSize()
-	for _, e := range segments {
-		total += e.size
+// expired is how many of the oldest segments must go, to keep nothing past its
+// age. A misdated one goes with its successor. None goes from under the pruner.
+func (l *Log) expired(segments []extent, now time.Time) (count int) {
+	if l.pruning {
+		return 0
 	}
 	for i, e := range segments {
-		if l.options.MaxSize > 0 && total > l.options.MaxSize || l.isExpired(e, now) {
+		if l.isExpired(e, now) {
 			count = i + 1
 		} else if !l.isMisdated(e, now) {
 			break
 		}
-		total -= e.size
 	}
 	return count
 }
@@ -79,7 +80,7 @@ func (l *Log) rotate(now time.Time) error {
 		}
 		kept = append(kept, l.current)
 	}
-	excess := l.excess(kept, now)
+	excess := l.expired(kept, now)
 	h := header{Number: l.current.number + 1, Oldest: l.oldest, Prev: string(l.head[:]), Settled: l.running.settled(l.ids.stamp / 1000)}
 	if excess > 0 {
 		h.Oldest = kept[excess-1].number + 1
@@ -95,7 +96,11 @@ func (l *Log) rotate(now time.Time) error {
 		l.pending.pruned = append(l.pending.pruned, e.number)
 	}
 	l.pending.syncDir, l.latest = true, now
-	l.file, l.current, l.earlier, l.oldest, l.started, l.spent = file, next, kept[excess:], h.Oldest, now, false
+	l.file, l.current, l.oldest, l.spent = file, next, h.Oldest, false
+	l.setEarlier(kept[excess:])
+	if l.size() > l.parts(watchFrom) {
+		l.wakePruner()
+	}
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -104,13 +109,14 @@ func (l *Log) rotate(now time.Time) error {
 }
 
 func (l *Log) createSegment(h header, now time.Time) (*os.File, extent, error) {
-	next := extent{number: h.Number}
+	first := &entry{id: l.ids.next(now), kind: typeSegment, fields: h.fields()}
+	next := extent{number: h.Number, first: h.Number, stamp: l.ids.stamp / 1000, started: now}
 	_ = os.Mkdir(logDir(l.dataDir), 0o700) // in case it was moved away
 	file, err := os.OpenFile(segmentPath(l.dataDir, h.Number), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, next, fmt.Errorf("starting a segment of the audit log: %w", err)
 	}
-	if err := l.put(file, &next, now, &entry{id: l.ids.next(now), kind: typeSegment, fields: h.fields()}); err != nil {
+	if err := l.put(file, &next, now, first); err != nil {
 		return nil, next, errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
 	return file, next, nil

@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	formatVersion = 1
+	// Only a compacted segment is of version 2, so older readers go on until there is one.
+	plainVersion  = 1
+	formatVersion = 2
 	blockSize     = 64 << 10
 )
 
@@ -52,16 +54,36 @@ type header struct {
 	Oldest  int64  `json:"oldest"`  // the anchor: segments before this one were pruned
 	Prev    string `json:"prev"`    // the last hash of the segment before
 	Settled int64  `json:"settled"` // decisions with an earlier stamp have no outcome from here on
-	frame   frame
+
+	// Only in a compacted segment.
+	First  int64  `json:"first"`  // it stands for the segments from this one to Number
+	Digest string `json:"digest"` // SHA-256 of the lines after this one
+	Chain  string `json:"chain"`  // how pruning found those segments
+
+	frame frame
 }
 
+// The values of header.Chain. They are of one length, since the header is written last.
+const (
+	intact = "intact"
+	broken = "broken"
+)
+
 func (h header) fields() []byte {
-	f := newFields(nil)
-	f.number("version", formatVersion)
+	f, version := newFields(nil), int64(plainVersion)
+	if h.First > 0 {
+		version = formatVersion
+	}
+	f.number("version", version)
 	f.number("number", h.Number)
 	f.number("oldest", h.Oldest)
 	f.text("prev", h.Prev, maxName)
 	f.number("settled", h.Settled)
+	if h.First > 0 {
+		f.number("first", h.First)
+		f.text("digest", h.Digest, maxName)
+		f.text("chain", h.Chain, maxWord)
+	}
 	return f.done()
 }
 
@@ -74,6 +96,21 @@ type segment struct {
 	size   int64   // of its complete lines
 	torn   int64   // the bytes after those
 	header *header // nil if it is missing or damaged
+}
+
+func (s *segment) isCompacted() bool { return s.header != nil && s.header.First > 0 }
+
+// first is the number of the first segment that this one stands for.
+func (s *segment) first() int64 {
+	if s.isCompacted() {
+		return s.header.First
+	}
+	return s.number
+}
+
+// isSealed reports whether the header was written with the key, and for this segment.
+func (s *segment) isSealed(key *sealer) bool {
+	return s.header != nil && s.header.Number == s.number && key.follows(s.header.prev(), s.header.frame)
 }
 
 func openSegment(dataDir string, number int64) (*segment, error) {
@@ -194,7 +231,7 @@ func (s *segment) until(limit time.Time) (*segment, error) {
 	if limit.IsZero() {
 		return s, nil
 	}
-	limit = limit.Add(clockSlack)
+	limit = limit.Add(2 * clockSlack) // a compacted segment joins several
 	_, end, err := s.bisect(func(f frame) bool {
 		at, err := f.time()
 		return err != nil || at.Before(limit)

@@ -53,7 +53,11 @@ func (l *Log) review() {
 			l.noteWrite(err)
 		}
 	}
-	if l.writeErr == nil && l.refused == 0 {
+	if l.size() > l.parts(pruneFrom) || l.pruneErr != nil {
+		l.wakePruner()
+	}
+	l.announce(now)
+	if l.writeErr == nil && (l.refused == 0 || l.pruneErr != nil) || l.stuck() != nil {
 		return
 	}
 	act := Act{Actor: self, Action: "audit.resume", Detail: fmt.Sprintf("%d records could not be written", l.refused)}

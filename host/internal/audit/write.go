@@ -35,7 +35,12 @@ func (l *Log) newEntry(kind string) *entry {
 // that are ready to run queue their records, so that one system call takes them all.
 func (l *Log) append(e *entry) error {
 	l.mu.Lock()
-	l.queue = append(l.queue, e)
+	if err := l.awaitRoom(e); err != nil {
+		l.running.remove(e.ends)
+		l.mu.Unlock()
+		return err
+	}
+	l.queue, l.queued = append(l.queue, e), l.queued+e.size()
 	l.mu.Unlock()
 	runtime.Gosched()
 	l.mu.Lock()
@@ -64,7 +69,7 @@ func (l *Log) drain() {
 		rest = rest[len(batch):]
 	}
 	clear(l.queue)
-	l.queue = l.queue[:0]
+	l.queue, l.queued = l.queue[:0], 0
 }
 
 // write adds the first record, in a new segment if need be, with as many of the

@@ -111,6 +111,28 @@ func TestAuditShowAndExport(t *testing.T) {
 	}
 }
 
+func TestAuditShowsRequestsOfEveryKind(t *testing.T) {
+	f := newAuditFolder(t)
+	log, err := audit.Open(filepath.Join(f.dir, "data"), audit.Options{})
+	f.must(err)
+	call, retry := &audit.Decision{Tool: "run", Decision: audit.Allow}, &audit.Decision{Tool: "run", Decision: audit.Allow, Resumes: true}
+	read := &audit.Decision{Method: "resources/read", Tool: "file:///a", Decision: audit.Allow}
+	refused := &audit.Decision{Decision: audit.Deny, Code: "bad_token", Count: 41}
+	for _, d := range []*audit.Decision{call, retry, read, refused} {
+		f.must(log.Decide(d))
+	}
+	f.must(log.Conclude(&audit.Outcome{Decision: call.ID, Status: "ok", Redacted: []string{"secret-guard"}}))
+	f.must(log.Close())
+	f.run(0, "list", "(resumes)", "resources/read file:///a", "bad_token (41 requests)")
+	f.run(0, "show "+call.ID, "Redacted by", "secret-guard")
+	f.run(0, "show "+retry.ID, "Resumes")
+	f.run(0, "show "+read.ID, "resources/read", "Subject")
+	f.run(0, "show "+refused.ID, "Requests", "41")
+	f.run(0, "export", `"resumes":true`, `"method":"resources/read"`, `"count":41`)
+	f.run(0, "export --format csv", "clipped,method,resumes,count\n", ",,true,1\n", "resources/read,false,1\n", ",false,41\n")
+	f.run(0, "replay --policy builtin:allow-all", "Calls replayed: 2 ")
+}
+
 func TestAuditOfAChangedLog(t *testing.T) {
 	f := newAuditFolder(t)
 	allowed, _ := f.record()

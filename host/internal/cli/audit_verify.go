@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -43,11 +44,14 @@ func (a *app) printProof(proof audit.Proof) error {
 	case proof.Records == 0:
 		return a.printTable([][]string{{"Log", "empty"}})
 	}
-	return a.printTable([][]string{
+	rows := [][]string{
 		{"Log", "intact"},
 		{"Records", strconv.FormatInt(proof.Records, 10)},
 		{"Segments", strconv.Itoa(proof.Segments)},
 		{"Pruned segments", strconv.FormatInt(proof.Pruned, 10)},
-		{"Head", proof.Head},
-	})
+	}
+	if proof.Gaps > 0 {
+		rows = append(rows, []string{"Gaps from pruning", strconv.FormatInt(proof.Gaps, 10)}, []string{"Unbroken since", proof.Unbroken.Format(time.RFC3339)})
+	}
+	return a.printTable(append(rows, []string{"Head", proof.Head}))
 }

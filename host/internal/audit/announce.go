@@ -1,0 +1,143 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+)
+
+const (
+	warningInterval = time.Minute
+	namedLosers     = 5
+	// pruneActSize is more than an audit.prune act takes.
+	pruneActSize = 1 << 10
+	// unboundedAge stands in for an age bound where there is none.
+	unboundedAge = 365 * 24 * time.Hour
+)
+
+// Pruning is what the size bound has removed before its age, since the log was
+// opened. A decision and its outcome count as one record.
+type Pruning struct {
+	Records int64     `json:"records"`
+	Acts    int64     `json:"acts"` // among them
+	Last    time.Time `json:"last,omitzero"`
+	Grants  []Loss    `json:"grants,omitempty"` // the five that lost most, most first
+}
+
+// Loss is how many records a grant lost. Among thousands of grants it is a lower bound.
+type Loss struct {
+	Grant   string `json:"grant"` // empty for requests that had none
+	Records int64  `json:"records"`
+}
+
+// Pruned is what has been pruned early.
+func (l *Log) Pruned() Pruning {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	total := l.early.total
+	return Pruning{Records: total.records, Acts: total.owners[acts], Last: l.early.last, Grants: total.largest()}
+}
+
+// losses counts pruned records.
+type losses struct {
+	records int64
+	owners  tally
+}
+
+func (l *losses) add(o owner, records int64) {
+	if l.owners == nil {
+		l.owners = tally{}
+	}
+	l.records += records
+	l.owners.add(o, records)
+}
+
+func (l *losses) merge(more losses) {
+	records := l.records + more.records
+	for o, count := range more.owners {
+		l.add(o, count)
+	}
+	l.records = records
+}
+
+func (l losses) largest() (largest []Loss) {
+	grants := slices.DeleteFunc(slices.Collect(maps.Keys(l.owners)), func(o owner) bool { return !o.isGrant() })
+	slices.SortFunc(grants, func(a, b owner) int { return cmp.Or(cmp.Compare(l.owners[b], l.owners[a]), cmp.Compare(a, b)) })
+	for _, o := range grants[:min(len(grants), namedLosers)] {
+		largest = append(largest, Loss{wire.Value(o).Text(), l.owners[o]})
+	}
+	return largest
+}
+
+// whose is a list such as "900 of bob, 3 without a grant".
+func (l losses) whose() string {
+	var parts []string
+	others := l.records - l.owners[acts]
+	for _, loss := range l.largest() {
+		whose := "of " + clip(loss.Grant, maxWord)
+		if loss.Grant == "" {
+			whose = "without a grant"
+		}
+		parts, others = append(parts, fmt.Sprint(loss.Records, " ", whose)), others-loss.Records
+	}
+	if others > 0 {
+		parts = append(parts, fmt.Sprint(others, " of other grants"))
+	}
+	if l.owners[acts] > 0 {
+		parts = append(parts, fmt.Sprint(l.owners[acts], " acts"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// notice gathers losses between two announcements.
+type notice struct {
+	losses
+	at    time.Time // of the last
+	pause time.Duration
+}
+
+func (n *notice) isDue(now time.Time) bool { return n.records > 0 && now.Sub(n.at).Abs() >= n.pause }
+
+// early is the account of pruning before the age bound.
+type early struct {
+	total        losses
+	last         time.Time
+	warning, act notice
+}
+
+func (e *early) add(dropped losses, now time.Time) {
+	if dropped.records > 0 {
+		e.last = now
+		e.total.merge(dropped)
+		e.warning.merge(dropped)
+		e.act.merge(dropped)
+	}
+}
+
+// announce says what was pruned since it last did, if that is due. The caller holds mu.
+func (l *Log) announce(now time.Time) {
+	if n := &l.early.warning; n.isDue(now) {
+		l.options.Log.Warn("the audit log is full, so records were pruned before audit_age; raise bounds.audit_size or slow the grants that wrote most",
+			"records", n.records, "whose", n.whose())
+		*n = notice{at: now, pause: warningInterval}
+	}
+	if n := &l.early.act; n.isDue(now) {
+		act := Act{Actor: self, Action: "audit.prune", Detail: fmt.Sprintf("audit_size took %d records before audit_age: %s", n.records, n.whose())}
+		if largest := n.largest(); len(largest) > 0 {
+			act.Subject = clip(largest[0].Grant, maxWord)
+		}
+		if _, err := l.write(now, &entry{kind: typeAct, fields: act.appendFields(nil)}); err == nil {
+			*n = notice{at: now, pause: max(warningInterval, min(2*n.pause, l.longestPause()))}
+		}
+	}
+}
+
+// longestPause spaces audit.prune acts so that, over the age bound, they fill at most one part of the log.
+func (l *Log) longestPause() time.Duration {
+	return cmp.Or(l.options.MaxAge, unboundedAge) / time.Duration(max(1, l.parts(1)/pruneActSize))
+}
