@@ -120,7 +120,7 @@ func TestAuditSurvivesKillsWhilePruning(t *testing.T) {
 
 func TestAuditReasonHoldsNoPassword(t *testing.T) {
 	t.Parallel()
-	g := serve(t, setup{policy: denyExcept(`"run": {"require": [{"path": "args.url", "op": "eq", "value": "x"}]}`)})
+	g := serve(t, setup{policy: denyExcept(`"run": {"require": [{"conditions": [{"path": "args.url", "op": "eq", "value": "x"}]}]}`)})
 	id := g.as("alice").call("run", `{"url": "postgres://admin:pw-example@db/x"}`).denied("argument_denied").decision.ID
 	g.run("audit", "show", id).exits(0, "postgres://admin:[redacted]@db/x")
 	g.stop()

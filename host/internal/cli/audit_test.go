@@ -130,7 +130,7 @@ func TestAuditShowsRequestsOfEveryKind(t *testing.T) {
 	f.run(0, "show "+refused.ID, "Requests", "41")
 	f.run(0, "export", `"resumes":true`, `"method":"resources/read"`, `"count":41`)
 	f.run(0, "export --format csv", "clipped,method,resumes,count\n", ",,true,1\n", "resources/read,false,1\n", ",false,41\n")
-	f.run(0, "replay --policy builtin:allow-all", "Calls replayed: 2 ")
+	f.run(0, "replay --policy builtin:docker-interpreter", "Calls replayed: 2 ")
 }
 
 func TestAuditOfAChangedLog(t *testing.T) {
