@@ -52,6 +52,7 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 		t.Error("the url file was restored")
 	}
 	g.start()
+	g.run("unfreeze", "--restored").exits(0)
 	alice.call("run", `{}`).allowed() // the same token and CA
 	alice.call("other", `{}`).denied("rate_limited")
 	g.as("bob").call("run", `{}`).hasStatus(401, "revoked")

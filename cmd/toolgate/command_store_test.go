@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -16,25 +18,43 @@ func unusableStore(t *testing.T, password string) string {
 	return fmt.Sprintf("\n[store]\nurl = 'redis://:%s@%s'\n", password, server.Listener.Addr())
 }
 
-func TestRevokeSaysWhenTheGatewayMayUseAnotherStore(t *testing.T) {
+func TestCommandsReachTheGatewayWhateverItsFilesSay(t *testing.T) {
 	t.Parallel()
-	g := serve(t, setup{})
-	lacks(t, g.run("grant", "revoke", "bob").exits(0).stderr, "Warning")
-	original := g.read("gateway.toml")
-	awaitStatus := func(part string) {
-		eventually(t, "status says "+part, func() bool { return strings.Contains(g.run("status").stdout, part) })
+	for name, damage := range map[string]func(g *gateway){
+		"a stray word":    func(g *gateway) { g.write(files{"gateway.toml": g.read("gateway.toml") + "oops\n"}) },
+		"an unknown key":  func(g *gateway) { g.write(files{"gateway.toml": "oops = 1\n" + g.read("gateway.toml")}) },
+		"another store":   func(g *gateway) { g.write(files{"gateway.toml": g.read("gateway.toml") + unusableStore(t, "x")}) },
+		"a broken policy": func(g *gateway) { g.write(files{"policy.json": "{"}) },
+		"another data_dir, on Linux": func(g *gateway) {
+			g.write(files{"gateway.toml": "data_dir = 'other'\n" + g.read("gateway.toml")})
+		},
+		"no file, on Linux": func(g *gateway) { must(t, os.Remove(g.path("gateway.toml"))) },
+		"no socket, on Linux": func(g *gateway) {
+			must(t, errors.Join(os.Remove(g.path("data/control.sock")), os.Remove(g.path("data/control.key"))))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if strings.HasSuffix(name, "on Linux") && runtime.GOOS != "linux" {
+				t.Skip("only Linux can find a gateway without its files")
+			}
+			g := serve(t, setup{overHTTP: true, tables: "[admin]\nlisten = '127.0.0.1:0'"})
+			alice, bob := g.as("alice"), g.as("bob")
+			alice.call("run", `{}`).allowed()
+			damage(g)
+			lacks(t, g.run("grant", "revoke", "alice").exits(0).stderr, "Warning")
+			alice.call("run", `{}`).hasStatus(http.StatusUnauthorized, "revoked")
+			g.run("freeze").exits(0)
+			bob.call("run", `{}`).denied("frozen")
+			g.run("status").exits(0, "frozen")
+			g.run("console").exits(0, "#signin=")
+			g.run("approval", "list").exits(0)
+			g.run("audit", "list").exits(0, "alice", "frozen")
+			g.run("audit", "list", "--acts").exits(0, "grant.revoke", "freeze")
+			g.run("unfreeze").exits(0)
+			bob.call("run", `{}`).allowed()
+		})
 	}
-
-	g.write(files{"policy.json": "{"})
-	awaitStatus("failed at")
-	g.run("grant", "revoke", "alice").exits(0, "last reload failed")
-
-	g.write(files{"policy.json": allowAll, "gateway.toml": original + unusableStore(t, "x")})
-	awaitStatus("Needs a restart")
-	g.run("grant", "revoke", "alice").exits(1, "does not use the store")
-
-	g.write(files{"gateway.toml": "data_dir = 'other'\n" + original})
-	g.run("grant", "revoke", "alice").exits(0, "Warning: no gateway is running on other")
 }
 
 func TestAnActIsRecordedThoughItsOutputIsAClosedPipe(t *testing.T) {

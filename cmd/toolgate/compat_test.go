@@ -72,6 +72,7 @@ func TestCompatKeptDataIsServed(t *testing.T) {
 			g.write(filesUnder(t, folder))
 			must(t, os.RemoveAll(g.path("data")))
 			g.run("restore", "backup.tar.gz").exits(0)
+			g.run("unfreeze", "--restored").exits(0, "Lifted")
 			g.servesAllOf(folder)
 		})
 	}

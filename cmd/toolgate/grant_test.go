@@ -8,13 +8,13 @@ import (
 	"testing"
 )
 
-// issue runs "grant create" or "grant rotate", and returns a client once its token works.
+// issue runs "grant create" or "grant rotate", and returns a client with its token.
 func (g *gateway) issue(args ...string) (c client, token string) {
 	g.t.Helper()
 	var grant struct{ Token string }
 	g.run(append([]string{"grant", "--json"}, args...)...).decode(&grant)
 	c = g.withToken(grant.Token)
-	eventually(g.t, "the new token works", func() bool { return c.request("ping", `{}`).ok() })
+	c.request("ping", `{}`).allowed()
 	return c, grant.Token
 }
 
@@ -80,6 +80,8 @@ func TestDeclaredGrantStaysRevokedUntilRotated(t *testing.T) {
 	g.stop()
 	g.start()
 	g.as("alice").call("run", `{}`).hasStatus(http.StatusUnauthorized)
-	g.issue("rotate", "alice")
+	g.run("grant", "rotate", "alice").exits(1, "--reinstate")
+	g.as("alice").call("run", `{}`).hasStatus(http.StatusUnauthorized)
+	g.issue("rotate", "alice", "--reinstate")
 	g.as("alice").call("run", `{}`).allowed()
 }

@@ -5,52 +5,54 @@ package admin
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/admin/console"
-	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
 
 // Options are the parts of the gateway that the API shows and changes.
 type Options struct {
-	Current   func() *rules.Set // held for the caller
-	Health    func() Health
-	Store     *store.Store
-	Grants    *auth.Directory
+	*ops.Service
 	Gate      *gate.Gate
 	Upstreams *upstream.Pool
 	Metrics   http.Handler
+	BadToken  func(*http.Request, error) // told of a token that is refused
+	Version   string
 	Address   string // that the main listener binds
 	Now       func() time.Time
 	Log       *slog.Logger
+}
+
+// API is the admin listener's handler.
+type API struct {
+	http.Handler
+	*api
 }
 
 type api struct {
 	Options
 	fixed    *config.Config // for the settings that only a restart changes
 	tokens   tokens
+	links    sessions
 	sessions sessions
 	tallies  map[string]*tally // by range
 }
 
-// New reads the admin tokens, generating those that are missing, and returns the handler.
-func New(cfg *config.Config, options Options) (http.Handler, error) {
-	tokens, err := loadTokens(cfg.Admin, options.Grants)
+// New reads the admin tokens, and generates those that are missing.
+func New(cfg *config.Config, options Options) (*API, error) {
+	tokens, err := loadTokens(cfg.Admin, options.Grants, options.Log)
 	if err != nil {
 		return nil, err
 	}
 	a := &api{Options: options, fixed: cfg, tokens: tokens, tallies: newTallies()}
-	return a.guard(a.routes()), nil
+	return &API{a.guard(a.routes()), a}, nil
 }
 
 func (a *api) routes() http.Handler {
@@ -73,6 +75,8 @@ func (a *api) routes() http.Handler {
 	route("POST", "grants/{name}/rotate", administrator, a.rotateGrant)
 	route("POST", "grants/{name}/revoke", administrator, a.revokeGrant)
 	route("GET", "grants/{name}/clients", readOnly, a.listClients)
+	route("POST", "freeze", administrator, a.freeze)
+	route("POST", "unfreeze", administrator, a.unfreeze)
 	route("GET", "policies", readOnly, listPolicies)
 	route("GET", "upstreams", readOnly, a.listUpstreams)
 	route("GET", "upstreams/{name}", readOnly, a.showUpstream)
@@ -87,11 +91,8 @@ func noSuchRoute(*request) (any, error) {
 	return nil, failf(http.StatusNotFound, "there is no such route")
 }
 
-// record puts a change into the audit log, even if its author has hung up.
-func (a *api) record(r *request, action, subject, detail string) error {
-	act := audit.Act{Actor: r.who.Who, Action: action, Subject: subject, Detail: detail}
-	if err := acts.Post(context.WithoutCancel(r.Context()), a.Store, act); err != nil {
-		return fmt.Errorf("%s took effect, but could not be recorded in the audit log: %w", action, err)
-	}
-	return nil
+// run does an action in the name of whoever is signed in, and to its end even if they hang up.
+func run[In, Out any](a *api, r *request, action ops.Action[In, Out], in In) (_ Out, warning string, _ error) {
+	result, err := action.Run(context.WithoutCancel(r.Context()), a.Service, r.who.Who, in)
+	return result.Value, strings.Join(result.Warnings, "; "), err
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -18,18 +17,21 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestLinksExpire(t *testing.T) {
-	s, err := store.Scratch()
+func TestLinksExpireAndWorkOnce(t *testing.T) {
+	now := noon
+	a := &api{Options: Options{Now: func() time.Time { return now }}}
+	newSecret := func() string { return strings.TrimPrefix(a.NewLink("", "user", false).URL, "/#signin=") }
+	first, second := newSecret(), newSecret()
+	now = noon.Add(linkLifetime - time.Second)
+	_, err := a.redeemLink(first)
 	must(t, err)
-	defer s.Close()
-	url, err := NewLink(t.Context(), s, "", "user", false, noon)
-	must(t, err)
-	secret := strings.TrimPrefix(url, "/#signin=")
-	if _, err := redeemLink(t.Context(), s, secret, noon.Add(LinkLifetime)); err == nil {
+	if _, err := a.redeemLink(first); err == nil {
+		t.Error("a link worked twice")
+	}
+	now = noon.Add(linkLifetime)
+	if _, err := a.redeemLink(second); err == nil {
 		t.Error("an expired link worked")
 	}
-	_, err = redeemLink(t.Context(), s, secret, noon.Add(LinkLifetime-time.Second))
-	must(t, err)
 }
 
 func TestSessionsExpireAndAreBounded(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
 type approvalView struct {
@@ -17,7 +18,7 @@ func viewApproval(request *approval.Request) approvalView {
 }
 
 func (a *api) listApprovals(r *request) (any, error) {
-	pending, err := a.Gate.Approvals.Pending(r.Context())
+	pending, _, err := run(a, r, ops.ListApprovals, ops.None{})
 	var views []approvalView
 	for _, request := range pending {
 		views = append(views, viewApproval(request))
@@ -30,18 +31,18 @@ func (a *api) countApprovals(r *request) (any, error) {
 	return map[string]int{"pending": pending}, err
 }
 
-func (a *api) approve(r *request) (any, error) { return a.decide(r, true, "approval.approve") }
+func (a *api) approve(r *request) (any, error) { return a.decide(r, true) }
 
-func (a *api) deny(r *request) (any, error) { return a.decide(r, false, "approval.deny") }
+func (a *api) deny(r *request) (any, error) { return a.decide(r, false) }
 
-func (a *api) decide(r *request, approve bool, action string) (any, error) {
+func (a *api) decide(r *request, approve bool) (any, error) {
 	var body struct {
 		Note string `json:"note"`
 	}
 	if err := r.decode(&body); err != nil {
 		return nil, err
 	}
-	decided, err := a.Gate.Approvals.Decide(r.Context(), r.PathValue("id"), approve, r.who.Who, body.Note)
+	decided, _, err := run(a, r, ops.DecideApproval, ops.Decision{ID: r.PathValue("id"), Approve: approve, Note: body.Note})
 	switch {
 	case errors.Is(err, approval.ErrLongNote):
 		return nil, failure{err, http.StatusBadRequest}
@@ -50,5 +51,5 @@ func (a *api) decide(r *request, approve bool, action string) (any, error) {
 	case err != nil:
 		return nil, err
 	}
-	return viewApproval(decided), a.record(r, action, decided.ID, decided.Summary(body.Note))
+	return viewApproval(decided), nil
 }

@@ -1,11 +1,10 @@
 package admin
 
 import (
-	"errors"
+	"cmp"
 	"net/http"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
@@ -13,6 +12,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/policies"
 )
 
@@ -23,20 +23,16 @@ type grantView struct {
 	Fault   string           `json:"fault,omitzero"`
 }
 
-func (a *api) manager(r *request) auth.Manager {
-	return auth.Manager{Store: a.Store, Config: r.set.Config}
-}
-
-func (a *api) viewGrant(r *request, g *auth.Grant, handles []*handle.Handle) grantView {
-	view := grantView{View: a.manager(r).View(g, ""), Handles: handles}
+func (a *api) viewGrant(r *request, g auth.View, handles []*handle.Handle) grantView {
+	view := grantView{View: g, Handles: handles}
 	if view.Status != "active" {
 		return view
 	}
 	rules, err := r.set.For(r.Context(), g.Upstream, g.Policy)
 	if err == nil {
-		view.Quotas, err = a.Gate.Quotas(r.Context(), g, rules)
+		view.Quotas, err = a.Gate.Quotas(r.Context(), &auth.Grant{Name: g.Name, ID: g.ID, Upstream: g.Upstream, Labels: g.Labels}, rules)
 	}
-	if err != nil {
+	if err = cmp.Or(a.Grants.Closed()[g.Name], err); err != nil {
 		view.Fault = err.Error()
 	}
 	return view
@@ -53,7 +49,7 @@ func (a *api) handlesByGrantID(r *request) (map[string][]*handle.Handle, error) 
 }
 
 func (a *api) listGrants(r *request) (any, error) {
-	grants, err := a.manager(r).List(r.Context())
+	grants, _, err := run(a, r, ops.ListGrants, ops.None{})
 	if err != nil {
 		return nil, err
 	}
@@ -63,17 +59,6 @@ func (a *api) listGrants(r *request) (any, error) {
 		views = append(views, a.viewGrant(r, g, owned[g.ID]))
 	}
 	return views, err
-}
-
-func (a *api) findGrant(r *request, name string) (*auth.Grant, error) {
-	grants, err := a.manager(r).List(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	if i := slices.IndexFunc(grants, func(g *auth.Grant) bool { return g.Name == name }); i >= 0 {
-		return grants[i], nil
-	}
-	return nil, failf(http.StatusNotFound, "there is no such grant") // not quoted back: it may be a token
 }
 
 func listPolicies(r *request) (any, error) { return nameablePolicies(r.set.Config), nil }
@@ -104,13 +89,7 @@ func resolvePolicy(cfg *config.Config, named string) (string, error) {
 }
 
 func (a *api) createGrant(r *request) (any, error) {
-	var want struct {
-		Name     string            `json:"name"`
-		Upstream string            `json:"upstream"`
-		Policy   string            `json:"policy"`
-		Labels   map[string]string `json:"labels"`
-		Expires  time.Time         `json:"expires"`
-	}
+	var want ops.NewGrant
 	err := r.decode(&want)
 	if err == nil && want.Policy != "" {
 		want.Policy, err = resolvePolicy(r.set.Config, want.Policy)
@@ -118,55 +97,40 @@ func (a *api) createGrant(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, token, err := a.manager(r).Create(r.Context(), auth.Grant{Name: want.Name, Upstream: want.Upstream, Policy: want.Policy, Labels: want.Labels, Expires: want.Expires})
-	if err != nil {
-		return nil, err
-	}
-	return a.changed(r, "grant.create", g, token)
+	return changeGrant(a, r, ops.CreateGrant, want)
 }
 
 func (a *api) rotateGrant(r *request) (any, error) {
-	if _, err := a.findGrant(r, r.PathValue("name")); err != nil {
+	var body struct {
+		Reinstate bool `json:"reinstate"`
+	}
+	if err := r.decode(&body); err != nil {
 		return nil, err
 	}
-	g, token, err := a.manager(r).Rotate(r.Context(), r.PathValue("name"))
-	if err != nil {
-		return nil, err
-	}
-	return a.changed(r, "grant.rotate", g, token)
+	return changeGrant(a, r, ops.RotateGrant, ops.Rotation{Name: r.PathValue("name"), Reinstate: body.Reinstate})
 }
 
 func (a *api) revokeGrant(r *request) (any, error) {
-	if _, err := a.findGrant(r, r.PathValue("name")); err != nil {
-		return nil, err
-	}
-	g, err := a.manager(r).Revoke(r.Context(), r.PathValue("name"))
+	return changeGrant(a, r, ops.RevokeGrant, r.PathValue("name"))
+}
+
+// changeGrant reports what fails after the change beside the answer, since a new token is shown only once.
+func changeGrant[In any](a *api, r *request, action ops.Action[In, auth.View], in In) (any, error) {
+	g, warning, err := run(a, r, action, in)
 	if err != nil {
 		return nil, err
 	}
-	return a.changed(r, "grant.revoke", g, "")
-}
-
-// changed records a change to a grant, and answers once it is in force. What fails
-// from here on is a fault beside the answer, since a new token is shown only once.
-func (a *api) changed(r *request, action string, g *auth.Grant, token string) (any, error) {
-	unrecorded := a.record(r, action, g.Name, g.Summary())
-	if unrecorded != nil && token == "" {
-		return nil, unrecorded
-	}
-	time.Sleep(auth.Propagation)
 	owned, err := a.handlesByGrantID(r)
 	view := a.viewGrant(r, g, owned[g.ID])
-	view.Token = token
-	if err := errors.Join(unrecorded, err); err != nil {
-		a.Log.Warn("an admin request failed in part", "error", err)
+	if err != nil {
 		view.Fault = err.Error()
 	}
+	view.Fault = cmp.Or(warning, view.Fault)
 	return view, nil
 }
 
 func (a *api) listClients(r *request) (any, error) {
-	g, err := a.findGrant(r, r.PathValue("name"))
+	g, err := a.Grants.Find(r.Context(), r.PathValue("name"))
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +138,7 @@ func (a *api) listClients(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	target, err := connect.NewTarget(r.set.Config, u, g.Name, g.Upstream, connect.Files{Token: a.manager(r).View(g, "").TokenFile})
+	target, err := connect.NewTarget(r.set.Config, u, g.Name, g.Upstream, connect.Files{Token: g.TokenFile})
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -8,25 +10,30 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 func TestAFailingStoreIsNotBadInputAndLosesNoToken(t *testing.T) {
-	closed, err := store.Scratch()
+	records, err := store.Scratch()
 	must(t, err)
-	must(t, closed.Close())
-	working, err := store.Scratch()
+	log := slog.New(slog.DiscardHandler)
+	grants, err := auth.New(auth.Options{Store: records, Log: log})
 	must(t, err)
-	defer working.Close()
 	cfg := &config.Config{Upstreams: map[string]*config.Upstream{"u": {}}}
+	handles := &handle.Registry{Store: records, Now: time.Now}
 	a := &api{fixed: cfg, Options: Options{
-		Store: closed, Log: slog.New(slog.DiscardHandler), Current: func() *rules.Set { return rules.New(cfg, nil) },
-		Gate: &gate.Gate{Counters: store.ScratchCounters(time.Now), Handles: &handle.Registry{Store: working, Now: time.Now}},
+		Log: log, Gate: &gate.Gate{Counters: store.ScratchCounters(time.Now), Handles: handles},
+		Service: &ops.Service{
+			Current: func() *rules.Set { return rules.New(cfg, nil) }, Grants: grants,
+			Record: func(context.Context, audit.Act) error { return errors.New("no room") },
+		},
 	}}
 	expect := func(answer func(*request) (any, error), body string, status int, parts ...string) {
 		t.Helper()
@@ -39,8 +46,7 @@ func TestAFailingStoreIsNotBadInputAndLosesNoToken(t *testing.T) {
 		}
 	}
 	expect(a.createGrant, `{"name":"c i","upstream":"u"}`, http.StatusBadRequest, "cannot name")
-	expect(a.createGrant, `{"name":"ci","upstream":"u"}`, http.StatusInternalServerError, "store")
-	expect(func(r *request) (any, error) {
-		return a.changed(r, "grant.rotate", &auth.Grant{Name: "ci", Upstream: "u"}, "the new one")
-	}, "", http.StatusOK, `"token":"the new one"`, "could not be recorded")
+	expect(a.createGrant, `{"name":"ci","upstream":"u"}`, http.StatusOK, `"token":"toolgate_`, "could not be recorded")
+	must(t, records.Close())
+	expect(a.createGrant, `{"name":"cd","upstream":"u"}`, http.StatusInternalServerError, "store")
 }

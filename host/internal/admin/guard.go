@@ -1,8 +1,11 @@
 package admin
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 )
 
 const (
@@ -73,7 +76,11 @@ func (a *api) identify(r *http.Request) identity {
 		if _, err := a.Grants.Authenticate(token); err == nil {
 			return identity{} // a grant may have been given the same token since the start
 		}
-		return a.tokens[hash(token)]
+		who := a.tokens[hash(token)]
+		if who.Role == anyone {
+			a.BadToken(r, fmt.Errorf("%w for the admin listener", auth.ErrBadToken))
+		}
+		return who
 	}
 	return a.sessions.find(a.sessionSecret(r), a.Now())
 }

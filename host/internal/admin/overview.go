@@ -3,21 +3,10 @@ package admin
 import (
 	"cmp"
 	"net/http"
-	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
-
-// Health is what the gateway says of itself on the overview.
-type Health struct {
-	Version            string    `json:"version"`
-	URL                string    `json:"url"`
-	Started            time.Time `json:"started"`
-	Unready            string    `json:"unready,omitzero"`
-	CertificateExpires time.Time `json:"certificate_expires,omitzero"`
-	ReportMode         []string  `json:"report_mode"`
-	Reload             any       `json:"reload,omitempty"`
-}
 
 func (a *api) overview(r *request) (any, error) {
 	span := cmp.Or(r.URL.Query().Get("range"), "1h")
@@ -35,11 +24,13 @@ func (a *api) overview(r *request) (any, error) {
 		return nil, err
 	}
 	pending, err := a.Gate.Approvals.Count(r.Context())
+	status := a.Gateway.Status(r.Context())
 	return struct {
 		Range string `json:"range"`
 		chart
-		Pending   int            `json:"pending"`
-		Upstreams []upstreamView `json:"upstreams"`
-		Health
-	}{span, counted, pending, a.upstreams(r.set.Config), a.Health()}, err
+		Pending    int            `json:"pending"`
+		Upstreams  []upstreamView `json:"upstreams"`
+		ReportMode []string       `json:"report_mode"`
+		ops.Status
+	}{span, counted, pending, viewUpstreams(r.set.Config, status), status.ReportMode, status}, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -27,7 +28,7 @@ func (a *api) play(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := a.findGrant(r, body.Grant)
+	g, err := a.Grants.Find(r.Context(), body.Grant)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func (a *api) preview(r *request, g *auth.Grant, tool string, arguments wire.Val
 	defer cancel()
 	own, err := r.set.For(ctx, g.Upstream, g.Policy)
 	if err != nil {
-		return nil, err
+		return a.Gate.Preview(ctx, &gate.Call{Tool: tool, Grant: g, Rules: rules.Closed(err)}), nil
 	}
 	u := r.set.Config.Upstreams[g.Upstream]
 	opener, err := r.set.Opener(ctx, u, own)

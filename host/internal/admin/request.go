@@ -48,6 +48,8 @@ func (a *api) fail(w http.ResponseWriter, err error) {
 	status := http.StatusInternalServerError
 	if f, ok := errors.AsType[failure](err); ok {
 		status = f.status
+	} else if errors.Is(err, auth.ErrNoGrant) {
+		status = http.StatusNotFound
 	} else if errors.As(err, new(auth.Refusal)) {
 		status = http.StatusBadRequest
 	} else {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
 
@@ -16,7 +17,7 @@ const (
 	maxSessions     = 256
 )
 
-// sessions are the signed-in browsers. They end with the process.
+// sessions are the signed-in browsers, or the links that wait to be used. They end with the process.
 type sessions struct {
 	mu   sync.Mutex
 	open []session // oldest first
@@ -48,11 +49,16 @@ func (s *sessions) find(secret string, now time.Time) identity {
 	return identity{}
 }
 
-func (s *sessions) end(secret string) {
+// end returns whose the secret was, to one caller only.
+func (s *sessions) end(secret string) (who identity) {
 	wanted := hash(secret)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.open = slices.DeleteFunc(s.open, func(open session) bool { return open.hash == wanted })
+	if i := slices.IndexFunc(s.open, func(open session) bool { return open.hash == wanted }); i >= 0 {
+		who = s.open[i].identity
+		s.open = slices.Delete(s.open, i, i+1)
+	}
+	return who
 }
 
 func (a *api) cookie(secret string, maxAge int) *http.Cookie {
@@ -80,12 +86,13 @@ func (a *api) signIn(r *request) (any, error) {
 	if err := r.decode(&body); err != nil {
 		return nil, err
 	}
-	l, err := redeemLink(r.Context(), a.Store, body.Secret, a.Now())
+	l, err := a.redeemLink(body.Secret)
 	if err != nil {
 		return nil, err
 	}
 	r.who = identity{Who: l.Who, Role: l.Role, Expires: a.Now().Add(sessionLifetime)}
-	if err := a.record(r, "console.sign_in", string(l.Role), "from "+a.fixed.ClientAddress(r.RemoteAddr, r.Header["X-Forwarded-For"])); err != nil {
+	from := "from " + a.fixed.ClientAddress(r.RemoteAddr, r.Header["X-Forwarded-For"])
+	if err := a.Record(r.Context(), audit.Act{Actor: l.Who, Action: "console.sign_in", Subject: string(l.Role), Detail: from}); err != nil {
 		return nil, err
 	}
 	a.sessions.end(a.sessionSecret(r.Request))
@@ -93,7 +100,7 @@ func (a *api) signIn(r *request) (any, error) {
 	cookie.Secure = cookie.Secure || strings.HasPrefix(r.Header.Get("Origin"), "https:") // behind a proxy that ends TLS
 	a.sessions.begin(r.who, cookie.Value+"."+proof)
 	http.SetCookie(r.reply, cookie)
-	return sessionView{r.who, a.Health().Version, proof}, nil
+	return sessionView{r.who, a.Version, proof}, nil
 }
 
 type sessionView struct {
@@ -103,7 +110,7 @@ type sessionView struct {
 }
 
 func (a *api) showSession(r *request) (any, error) {
-	return sessionView{identity: r.who, Version: a.Health().Version}, nil
+	return sessionView{identity: r.who, Version: a.Version}, nil
 }
 
 func (a *api) signOut(r *request) (any, error) {

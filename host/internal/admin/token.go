@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
@@ -32,11 +33,11 @@ type tokens map[string]identity
 
 func hash(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
-// Check reports admin token files that are unusable, or that share a token with
-// each other or with a declared grant. It writes nothing.
-func Check(cfg *config.Config) (problems diag.Problems) {
+// Check reports the admin token files that cannot be used, and those that share a
+// token with each other or with a declared grant. It writes nothing.
+func Check(cfg *config.Config) (unusable, shared diag.Problems) {
 	if cfg.Admin == nil {
-		return nil
+		return nil, nil
 	}
 	owners := map[string]string{}
 	for _, name := range cfg.GrantOrder {
@@ -47,25 +48,26 @@ func Check(cfg *config.Config) (problems diag.Problems) {
 	for _, file := range []string{cfg.Admin.TokenFile, cfg.Admin.ReadOnlyTokenFile} {
 		token, err := auth.ReadTokenIfAny(file)
 		if err != nil {
-			problems.Add(diag.Position{File: file}, "%v; fix the file, or delete it to have a token generated", err)
+			unusable.Add(diag.Position{File: file}, "%v; fix the file, or delete it to have a token generated", err)
 		}
 		if token == "" {
 			continue
 		}
 		if owner := owners[token]; owner != "" {
-			problems.Add(diag.Position{File: file}, "this admin token is also the token of %s; delete the file to have another generated", owner)
+			shared.Add(diag.Position{File: file}, "this admin token is also the token of %s; delete the file to have another generated", owner)
 		}
 		owners[token] = "the admin role"
 	}
-	return problems
+	return unusable, shared
 }
 
-func loadTokens(cfg *config.Admin, grants *auth.Directory) (tokens, error) {
+func loadTokens(cfg *config.Admin, grants *auth.Directory, log *slog.Logger) (tokens, error) {
 	loaded := tokens{}
 	for file, role := range map[string]role{cfg.TokenFile: administrator, cfg.ReadOnlyTokenFile: readOnly} {
 		token, err := auth.EnsureToken(file, "toolgate_admin_")
 		if err != nil {
-			return nil, fmt.Errorf("the %s token: %w", role, err)
+			log.Error("an admin token does not work until its file is mended and the gateway restarted", "role", role, "error", err)
+			continue
 		}
 		if grant, err := grants.Authenticate(token); err == nil {
 			return nil, fmt.Errorf("the admin token in %s is also the token of grant %q; delete the file to have another generated", file, grant.Name)

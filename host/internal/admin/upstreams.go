@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/risk"
@@ -27,7 +28,7 @@ type upstreamView struct {
 	Kind      string `json:"kind"`
 	Isolation string `json:"isolation"`
 	Policy    string `json:"policy"`
-	upstream.Health
+	ops.UpstreamStatus
 }
 
 type upstreamDetail struct {
@@ -54,8 +55,8 @@ type toolView struct {
 	Line            int    `json:"line"`
 }
 
-func viewUpstream(u *config.Upstream, health upstream.Health) upstreamView {
-	view := upstreamView{Name: u.Name, Kind: "command", Isolation: u.Isolation, Policy: u.Policy, Health: health}
+func viewUpstream(u *config.Upstream, status ops.UpstreamStatus) upstreamView {
+	view := upstreamView{Name: u.Name, Kind: "command", Isolation: u.Isolation, Policy: u.Policy, UpstreamStatus: status}
 	if u.URL != "" {
 		view.Kind = "url"
 	} else if u.Builtin != "" {
@@ -64,15 +65,16 @@ func viewUpstream(u *config.Upstream, health upstream.Health) upstreamView {
 	return view
 }
 
-func (a *api) upstreams(cfg *config.Config) (views []upstreamView) {
-	health := a.Upstreams.Health()
+func viewUpstreams(cfg *config.Config, status ops.Status) (views []upstreamView) {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
-		views = append(views, viewUpstream(cfg.Upstreams[name], health[name]))
+		views = append(views, viewUpstream(cfg.Upstreams[name], status.Upstreams[name]))
 	}
 	return views
 }
 
-func (a *api) listUpstreams(r *request) (any, error) { return a.upstreams(r.set.Config), nil }
+func (a *api) listUpstreams(r *request) (any, error) {
+	return viewUpstreams(r.set.Config, a.Gateway.Status(r.Context())), nil
+}
 
 func (a *api) showUpstream(r *request) (any, error) {
 	u := r.set.Config.Upstreams[r.PathValue("name")]
@@ -81,7 +83,8 @@ func (a *api) showUpstream(r *request) (any, error) {
 	}
 	inForce, err := r.set.For(r.Context(), u.Name, "")
 	if err != nil {
-		return nil, err
+		closed := viewUpstream(u, a.Gateway.Status(r.Context()).Upstreams[u.Name])
+		return upstreamDetail{upstreamView: closed, PolicyFault: err.Error(), ToolsFault: "It is closed until its files load."}, nil
 	}
 	detail := upstreamDetail{ReportMode: inForce.Report}
 	detail.PolicyText, detail.PolicyFault = policyText(inForce)
@@ -93,7 +96,7 @@ func (a *api) showUpstream(r *request) (any, error) {
 	} else {
 		detail.rate(listing.Tools, inForce.Policy, r.set.Pins(u.Name))
 	}
-	detail.upstreamView = viewUpstream(u, a.Upstreams.Health()[u.Name])
+	detail.upstreamView = viewUpstream(u, a.Gateway.Status(r.Context()).Upstreams[u.Name])
 	return detail, nil
 }
 

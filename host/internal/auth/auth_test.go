@@ -23,24 +23,37 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// fixture is a running directory with the declared grant alice, on a fake clock.
+// fixture is a gateway's directory with the declared grant alice, on a fake clock.
+// Its own methods change the store as another process would.
 type fixture struct {
 	*testing.T
-	Manager
-	dir  *Directory
-	file string
+	*Directory
+	Store    *store.Store
+	dir      *Directory
+	declared map[string]*config.Grant
+	dataDir  string
+	file     string
 }
 
 func run(t *testing.T, test func(f *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, file: filepath.Join(t.TempDir(), "tokens", "alice.token")}
-		f.Manager = Manager{must(store.Scratch()), &config.Config{Upstreams: map[string]*config.Upstream{"u": {}}}}
-		defer f.Store.Close()
-		f.Config.Grants = map[string]*config.Grant{"alice": {Upstream: "u", TokenFile: f.file}}
-		f.dir = must(Open(t.Context(), f.Store, f.Config.Grants, slog.New(slog.DiscardHandler)))
-		defer f.dir.Close()
+		f := &fixture{T: t, Store: must(store.Scratch()), dataDir: t.TempDir(), file: filepath.Join(t.TempDir(), "tokens", "alice.token")}
+		defer func() { f.Store.Close() }()
+		f.declared = map[string]*config.Grant{"alice": {Upstream: "u", TokenFile: f.file}}
+		f.command(f.declared)
+		f.start()
+		defer func() { f.dir.Close() }()
 		test(f)
 	})
+}
+
+func (f *fixture) command(declared map[string]*config.Grant) {
+	f.Directory = must(New(Options{Store: f.Store, Declared: declared, Log: slog.New(slog.DiscardHandler)}))
+}
+
+func (f *fixture) start() {
+	f.dir = must(New(Options{Store: f.Store, DataDir: f.dataDir, Declared: f.declared, Log: slog.New(slog.DiscardHandler)}))
+	f.fails(f.dir.Follow(f.Context()), "<nil>")
 }
 
 func (f *fixture) expect(ok bool, what string) {
@@ -78,7 +91,7 @@ func (f *fixture) create(name string, expires time.Time) string {
 }
 
 func (f *fixture) rotate(name string) string {
-	_, token, err := f.Rotate(f.Context(), name)
+	_, token, err := f.Rotate(f.Context(), name, true)
 	f.fails(err, "<nil>")
 	return token
 }
@@ -103,7 +116,7 @@ func TestLifeOfACreatedGrant(t *testing.T) {
 		must(f.Revoke(f.Context(), "bob"))
 		f.rejects(next, "revoked")
 		f.fails(context.Cause(second.Context()), "revoked")
-		_, _, err := f.Rotate(f.Context(), "bob")
+		_, _, err := f.Rotate(f.Context(), "bob", true)
 		f.fails(err, "create it again")
 
 		f.expect(f.accepts(f.create("bob", time.Time{})).ID != first.ID, "a name used again has a new ID")
@@ -129,13 +142,15 @@ func TestDeclaredGrantStaysRevokedUntilRotated(t *testing.T) {
 		f.expect(must(os.Stat(filepath.Dir(f.file))).Mode().Perm() == 0o700, "its folder is private")
 		token := must(ReadToken(f.file))
 		must(f.Revoke(f.Context(), "alice"))
-		for _, declared := range []map[string]*config.Grant{f.Config.Grants, nil, {"renamed": f.Config.Grants["alice"]}, f.Config.Grants} {
+		for _, declared := range []map[string]*config.Grant{f.declared, nil, {"renamed": f.declared["alice"]}, f.declared} {
 			f.declare(declared)
 			f.rejects(token, "revoked")
 		}
 		f.fails(os.Remove(f.file), "<nil>")
-		f.declare(f.Config.Grants)
+		f.declare(f.declared)
 		f.rejects(must(ReadToken(f.file)), "revoked")
+		_, _, err := f.Rotate(f.Context(), "alice", false)
+		f.fails(err, "--reinstate")
 		f.expect(f.rotate("alice") == must(ReadToken(f.file)), "rotating rewrites the file")
 		f.accepts(must(ReadToken(f.file)))
 	})
@@ -143,16 +158,17 @@ func TestDeclaredGrantStaysRevokedUntilRotated(t *testing.T) {
 
 func TestARevokedTokenStaysRevokedOnceItsNameIsReused(t *testing.T) {
 	run(t, func(f *fixture) {
-		token, table := must(ReadToken(f.file)), f.Config.Grants["alice"]
+		token, table := must(ReadToken(f.file)), f.declared["alice"]
 		must(f.Revoke(f.Context(), "alice"))
-		f.Config.Grants = nil
+		f.command(nil)
 		f.declare(nil)
 		successor := f.create("alice", time.Time{})
 
-		f.Config.Grants = map[string]*config.Grant{"bob": table}
+		f.declared = map[string]*config.Grant{"bob": table}
+		f.command(f.declared)
 		listed := must(f.List(f.Context()))
 		f.expect(len(listed) == 2 && listed[1].Status() == "revoked", "bob is listed as revoked before a gateway has seen him")
-		f.declare(f.Config.Grants)
+		f.declare(f.declared)
 		f.rejects(token, "revoked")
 		f.accepts(successor)
 		f.accepts(f.rotate("bob"))
@@ -163,9 +179,14 @@ func TestChangedDeclarations(t *testing.T) {
 	run(t, func(f *fixture) {
 		token := must(ReadToken(f.file))
 		first := f.accepts(token)
-		f.declare(f.Config.Grants)
+		f.declare(f.declared)
 		f.expect(f.accepts(token) == first && first.Context().Err() == nil, "an unchanged grant is kept")
 
+		f.declare(map[string]*config.Grant{"alice": {Upstream: "u", TokenFile: f.file, Policy: "p", Labels: map[string]string{"k": "v"}, Expires: time.Now().Add(time.Minute)}})
+		f.expect(first.Context().Err() == nil && first.Latest() == f.accepts(token) && first.Latest().Policy == "p", "what runs goes on under a new policy, labels or expiry")
+		f.declare(f.declared)
+		time.Sleep(2 * time.Minute)
+		f.expect(first.Context().Err() == nil, "an expiry that was taken back ends nothing")
 		f.declare(map[string]*config.Grant{"alice": {Upstream: "other", TokenFile: f.file}})
 		rebound := f.accepts(token)
 		f.expect(rebound.Upstream == "other" && rebound.ID == first.ID && first.Context().Err() != nil, "rebinding ends streams")
@@ -173,7 +194,7 @@ func TestChangedDeclarations(t *testing.T) {
 		f.declare(nil)
 		f.rejects(token, "not valid")
 		f.expect(rebound.Context().Err() != nil, "removal ends streams")
-		f.declare(f.Config.Grants)
+		f.declare(f.declared)
 		f.expect(f.accepts(token).ID != first.ID, "a grant declared again has a new ID")
 	})
 }
@@ -183,7 +204,7 @@ func TestDeclarationCannotTakeFromACreatedGrant(t *testing.T) {
 		token := f.create("bob", time.Time{})
 		f.fails(f.dir.Declare(f.Context(), map[string]*config.Grant{"bob": {TokenFile: f.file}}), "also made with")
 		f.fails(os.WriteFile(f.file, []byte(token), 0o600), "<nil>")
-		f.fails(f.dir.Declare(f.Context(), f.Config.Grants), "same token")
+		f.fails(f.dir.Declare(f.Context(), f.declared), "same token")
 		f.expect(f.accepts(token).Name == "bob", "the token is still bob's")
 	})
 }
@@ -213,11 +234,12 @@ func TestCheck(t *testing.T) {
 		return &config.Grant{TokenFile: path}
 	}
 	absent := &config.Grant{TokenFile: filepath.Join(dir, "absent")}
-	problems := Check(map[string]*config.Grant{
+	unusable, shared := Check(map[string]*config.Grant{
 		"a": file("a", good), "b": file("b", "\ufeff "+good+"\r\n"), "c": file("c", "s3cret"),
 		"d": file("d", "Bearer "+good), "e": {TokenFile: dir}, "f": absent, "g": absent,
 	})
-	want := []string{`"a" and "b" have the same`, "at least 32", "just the token", `grant "e"`, `"f" and "g" have the same`}
+	problems := append(unusable, shared...)
+	want := []string{"at least 32", "just the token", `grant "e"`, `"a" and "b" have the same`, `"f" and "g" have the same`}
 	if len(problems) != len(want) || strings.Contains(problems.Error(), "s3cret") || !missing(absent.TokenFile) {
 		t.Fatal(problems)
 	}
@@ -239,7 +261,8 @@ func BenchmarkTenThousandGrants(b *testing.B) {
 		}
 		return err
 	})
-	d := must(Open(b.Context(), must(s, err), nil, slog.New(slog.DiscardHandler)))
+	d := must(New(Options{Store: must(s, err), Log: slog.New(slog.DiscardHandler)}))
+	must(d, d.Follow(b.Context()))
 	defer d.Close()
 	b.Run("authenticate", func(b *testing.B) {
 		for b.Loop() {
@@ -248,13 +271,27 @@ func BenchmarkTenThousandGrants(b *testing.B) {
 	})
 	b.Run("idle poll", func(b *testing.B) {
 		for b.Loop() {
-			d.follow(b.Context())
+			d.sync(b.Context())
 		}
 	})
-	b.Run("poll after a change", func(b *testing.B) {
+	b.Run("revoke", func(b *testing.B) {
 		for b.Loop() {
-			must(Manager{s, &config.Config{}}.Revoke(b.Context(), "7"))
-			d.follow(b.Context())
+			must(d.Revoke(b.Context(), "7"))
 		}
+	})
+}
+
+func TestABadTokenFileClosesOnlyItsGrant(t *testing.T) {
+	run(t, func(f *fixture) {
+		token, other := must(ReadToken(f.file)), f.create("bob", time.Time{})
+		alice := f.accepts(token)
+		f.fails(os.WriteFile(f.file, []byte("short"), 0o600), "<nil>")
+		f.declare(f.declared)
+		f.rejects(token, "token file")
+		f.accepts(other)
+		f.fails(f.dir.Closed()["alice"], "at least 32")
+		f.expect(!f.dir.Ended(alice.ID), "a bad file does not end the grant")
+		_, token, err := f.dir.Rotate(f.Context(), "alice", false)
+		f.expect(err == nil && f.accepts(token).ID == alice.ID, "rotating mends it")
 	})
 }

@@ -1,27 +1,79 @@
 package auth
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
-// declare makes the store agree with the configuration. The token files are read
-// inside the update, so that a rotation at the same moment is not undone.
-func declare(tx store.Tx, declared map[string]*config.Grant) error {
-	records, err := decodeAll(tx.List(""))
+// declarations are the grants of the configuration.
+type declarations struct {
+	grants   map[string]*config.Grant
+	unusable map[string]error // why a grant's token file cannot be used, which closes it
+}
+
+func (d *Directory) declarations() declarations {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.declared
+}
+
+// Closed is why each declared grant whose token file cannot be used is refused.
+func (d *Directory) Closed() map[string]error { return d.declarations().unusable }
+
+// Declare replaces the declared grants and reads their token files again. If it
+// refuses them, the grants stay as they were.
+func (d *Directory) Declare(ctx context.Context, grants map[string]*config.Grant) error {
+	d.turn.Lock()
+	defer d.turn.Unlock()
+	return d.redeclare(ctx, grants)
+}
+
+// redeclare needs turn.
+func (d *Directory) redeclare(ctx context.Context, grants map[string]*config.Grant) error {
+	record := d.recordAlone
+	if d.options.Store.Shared() {
+		record = d.recordShared
+	}
+	unusable, err := record(ctx, grants)
 	if err != nil {
 		return err
 	}
-	hashes, err := ensureTokens(declared)
-	if err != nil {
-		return err
+	before := d.swapDeclarations(declarations{grants, unusable})
+	if err = d.refresh(ctx); err != nil {
+		d.swapDeclarations(before) // or the next poll would apply what the caller was told had failed
 	}
-	if err := addDeclared(tx, records, hashes); err != nil {
-		return err
-	}
-	return forgetUndeclared(tx, records, declared)
+	return err
+}
+
+func (d *Directory) swapDeclarations(next declarations) (before declarations) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	before, d.declared = d.declared, next
+	d.version = -1 // the store does not see a change of upstream, policy or labels
+	return before
+}
+
+// recordAlone makes the embedded store agree with the configuration. The token files
+// are read inside the update, so that a rotation at the same moment is not undone.
+func (d *Directory) recordAlone(ctx context.Context, declared map[string]*config.Grant) (unusable map[string]error, _ error) {
+	err := d.update(ctx, func(tx store.Tx) error {
+		records, err := decodeAll(tx.List(""))
+		files := readTokenFiles(declared)
+		if err = cmp.Or(err, files.shared.Err()); err != nil {
+			return err
+		}
+		files.generateMissing(declared)
+		unusable = files.unusable
+		if err := addDeclared(tx, records, files.hashes); err != nil {
+			return err
+		}
+		return forgetUndeclared(tx, records, declared)
+	})
+	return unusable, err
 }
 
 func addDeclared(tx store.Tx, records map[string]*record, hashes map[string]string) error {

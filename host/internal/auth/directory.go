@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,79 +16,67 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
-const (
-	pollEvery = 250 * time.Millisecond
-	// Propagation is how long a running gateway takes to see a change.
-	Propagation = pollEvery + 100*time.Millisecond
-	// maxStale is how long grants are trusted without sight of revocations.
-	maxStale = 5 * time.Second
-)
+// maxStale is how long grants are trusted without sight of revocations.
+const maxStale = 5 * time.Second
 
-var (
-	errUnavailable = errors.New("grants cannot be checked, because the store cannot be read")
-	errClosed      = errors.New("the gateway is stopping")
-)
+var errUnavailable = errors.New("grants cannot be checked, because the store cannot be read")
 
-// Directory is a gateway's view of the grants. It follows the store.
-type Directory struct {
-	store   *store.Store
-	log     *slog.Logger
-	current atomic.Pointer[view]
-	stop    context.CancelFunc
-	polling sync.WaitGroup
-
-	mu       sync.Mutex // held to replace current
-	declared map[string]*config.Grant
+// Options are what a Directory stands on.
+type Options struct {
+	Store    *store.Store
+	DataDir  string // keeps the note of which store this is; empty for a scratch store
+	Declared map[string]*config.Grant
+	Log      *slog.Logger
+	// Used says that a gateway has run on DataDir, which tells an emptied store from
+	// a new one where there is no note yet.
+	Used bool
+	// Changed, if set, is called after the grants or freezes in force have changed.
+	Changed func()
+	// Froze, if set, is called after a store that may lack revocations was frozen.
+	Froze func(*Freeze)
 }
 
-// view is the grants at one version of the store.
+// Directory is the grants and the freezes. A command only changes them; a gateway
+// also calls Follow, and then judges tokens.
+type Directory struct {
+	options Options
+	current atomic.Pointer[view]
+
+	// turn is held while talking to the store. Nothing that stops an agent waits for it.
+	turn      sync.Mutex
+	wake      chan chan struct{} // nil until Follow; the channel sent is closed after the next sync
+	stop      context.CancelFunc
+	following sync.WaitGroup
+
+	marking sync.Mutex
+	marker  *store.Marker
+
+	mu       sync.Mutex // guards these, and is held to replace current
+	declared declarations
+	stored   map[string][]byte // as last read
+	version  int64
+	unsaved  []change // in force, but not yet in the store
+	saveErr  error
+	orphaned *Freeze // set once the embedded store's file is gone; only a restart lifts it
+}
+
+// view is the grants and freezes at one moment.
 type view struct {
-	version int64
-	checked time.Time
+	checked time.Time         // when the store was last read
 	byHash  map[string]*Grant // nil while there is nothing to trust
 	byID    map[string]*Grant
+	freezes []*Freeze
 }
 
-// Open records the declared grants in the store, generates their missing token
-// files, and follows the store until Close.
-func Open(ctx context.Context, s *store.Store, declared map[string]*config.Grant, log *slog.Logger) (*Directory, error) {
-	d := &Directory{store: s, log: log}
-	d.current.Store(&view{})
-	if err := d.Declare(ctx, declared); err != nil {
+// New is a Directory that has not read the store yet.
+func New(options Options) (*Directory, error) {
+	marker, err := store.ReadMarker(options.DataDir)
+	if err != nil {
 		return nil, err
 	}
-	ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
-	d.polling.Go(func() { d.poll(ctx) })
+	d := &Directory{options: options, marker: marker, declared: declarations{grants: options.Declared}}
+	d.current.Store(&view{})
 	return d, nil
-}
-
-// Declare replaces the declared grants and reads their token files again. If it
-// refuses them, the grants stay as they were.
-func (d *Directory) Declare(ctx context.Context, declared map[string]*config.Grant) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if err := d.record(ctx, declared); err != nil {
-		return err
-	}
-	before := d.declared
-	d.declared = declared
-	outdated := *d.current.Load()
-	outdated.version = -1 // the store does not see a change of upstream, policy or labels
-	d.current.Store(&outdated)
-	err := d.refresh(ctx)
-	if err != nil {
-		d.declared = before // or the next poll would apply what the caller was told had failed
-	}
-	return err
-}
-
-// Agrees reports whether the grant is as that configuration declares it, if it is a declared one.
-func (g *Grant) Agrees(cfg *config.Config) bool {
-	if !g.Declared {
-		return true
-	}
-	d := cfg.Grants[g.Name]
-	return d != nil && d.Upstream == g.Upstream && d.Policy == g.Policy && maps.Equal(d.Labels, g.Labels)
 }
 
 // Err is set while no token can be checked.
@@ -96,15 +85,6 @@ func (d *Directory) Err() error {
 		return errUnavailable
 	}
 	return nil
-}
-
-// Close stops following the store and ends every grant's context.
-func (d *Directory) Close() {
-	d.stop()
-	d.polling.Wait()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.withdraw(errClosed)
 }
 
 // Authenticate finds a token's grant. An error that is not ErrBadToken means that
@@ -137,10 +117,10 @@ func (d *Directory) Grants() []*Grant {
 }
 
 // Ended reports whether the grant with that ID is known to be gone, revoked or
-// expired. Neither a rotation nor a store that cannot be read ends it.
+// expired. Neither a rotation nor a file or store that cannot be read ends it.
 func (d *Directory) Ended(id string) bool {
 	v := d.current.Load()
-	return v.trusted() && (v.byID[id] == nil || v.byID[id].refusal() != nil)
+	return v.trusted() && (v.byID[id] == nil || !v.byID[id].active())
 }
 
 func sortByName(grants []*Grant) []*Grant {
@@ -150,84 +130,55 @@ func sortByName(grants []*Grant) []*Grant {
 
 func (v *view) trusted() bool { return v.byHash != nil && time.Since(v.checked) < maxStale }
 
-func (d *Directory) poll(ctx context.Context) {
-	ticker := time.NewTicker(pollEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			d.follow(ctx)
-		}
-	}
+// withUnsaved is the records with the changes that the store lacks. The caller holds mu.
+func (d *Directory) withUnsaved(stored map[string][]byte) (map[string][]byte, error) {
+	records := make(map[string][]byte, len(stored))
+	maps.Copy(records, stored)
+	return records, replay(store.InMemory(records), d.unsaved)
 }
 
-func (d *Directory) follow(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, maxStale)
-	defer cancel()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	before := d.current.Load()
-	switch err := d.refresh(ctx); {
-	case err == nil && before.byHash == nil:
-		d.log.Info("the grants can be read again")
-	case err != nil && before.byHash != nil && !before.trusted():
-		d.log.Error("cannot read the grants; refusing every request until that works again", "error", err)
-		d.withdraw(errUnavailable)
-	}
-}
-
-func (d *Directory) withdraw(cause error) {
-	for _, g := range d.current.Swap(&view{}).byHash {
-		g.end(cause)
-	}
-}
-
-func (d *Directory) refresh(ctx context.Context) error {
-	// The version is read first, so a write in between is seen again, not missed.
-	version, err := d.store.Version(ctx, Space)
+// publish puts the records and the unsaved changes in force. The caller holds mu.
+func (d *Directory) publish(stored map[string][]byte, checked time.Time) error {
+	records, err := d.withUnsaved(stored)
 	if err != nil {
 		return err
 	}
-	old := d.current.Load()
-	if old.byHash != nil && old.version == version {
-		d.current.Store(&view{version, time.Now(), old.byHash, old.byID})
-		return nil
-	}
-	records, err := decodeAll(d.store.List(ctx, Space, ""))
+	grants, err := decodeAll(records, nil)
 	if err != nil {
 		return err
 	}
-	if len(records) == 0 && len(d.declared) > 0 {
-		d.log.Error("the store has lost its grants, so every token is refused; restart the gateway to record the declared ones again")
+	old, next := d.current.Load(), &view{checked: checked}
+	if next.freezes, err = freezesIn(store.InMemory(records)); err != nil {
+		return err
 	}
-	next := d.index(records, old.byHash)
-	byID := make(map[string]*Grant, len(next))
-	for _, g := range next {
-		byID[g.ID] = g
+	if d.orphaned != nil {
+		next.freezes = append(next.freezes, d.orphaned)
 	}
-	d.current.Store(&view{version, time.Now(), next, byID})
-	endReplaced(old.byHash, next)
+	if !checked.IsZero() {
+		next.index(grants, d.declared, old.byHash)
+	}
+	d.stored = stored
+	d.current.Store(next)
+	endReplaced(old.byHash, next.byHash)
 	return nil
 }
 
-// index keeps the old grants that have not changed, and so their contexts.
-func (d *Directory) index(records map[string]*record, old map[string]*Grant) map[string]*Grant {
-	next := make(map[string]*Grant, len(records))
+// index keeps the old grants that have not changed.
+func (v *view) index(records map[string]*record, declared declarations, old map[string]*Grant) {
+	v.byHash, v.byID = make(map[string]*Grant, len(records)), make(map[string]*Grant, len(records))
 	for name, r := range records {
-		if g := r.grant(name, d.declared); g != nil && (next[g.hash] == nil || g.outranks(next[g.hash])) {
-			next[g.hash] = g
+		if g := r.grant(name, declared); g != nil && (v.byHash[g.hash] == nil || g.outranks(v.byHash[g.hash])) {
+			v.byHash[g.hash] = g
 		}
 	}
-	for hash, g := range next {
+	for hash, g := range v.byHash {
 		if kept := old[hash]; kept != nil && kept.same(g) {
-			next[hash] = kept
+			g = kept
 		} else {
-			g.start()
+			g.succeed(kept)
 		}
+		v.byHash[hash], v.byID[g.ID] = g, g
 	}
-	return next
 }
 
 // outranks settles which of two records with one token counts: a revoked one,
@@ -237,11 +188,23 @@ func (g *Grant) outranks(other *Grant) bool { return g.Revoked || g.Declared && 
 func endReplaced(old, next map[string]*Grant) {
 	for hash, g := range old {
 		switch successor := next[hash]; {
-		case successor == g:
-		case successor != nil && successor.Revoked:
-			g.end(errRevoked)
-		default:
-			g.end(errChanged)
+		case successor == nil:
+			g.life.stop(errChanged)
+		case successor.life != g.life:
+			g.life.stop(cmp.Or(successor.refusal(), errChanged))
 		}
+	}
+}
+
+// withdraw trusts no token any more, but keeps the freezes. The caller holds mu.
+func (d *Directory) withdraw(cause error) {
+	for _, g := range d.current.Swap(&view{freezes: d.current.Load().freezes}).byHash {
+		g.life.stop(cause)
+	}
+}
+
+func (d *Directory) announce() {
+	if d.options.Changed != nil {
+		d.options.Changed()
 	}
 }

@@ -1,16 +1,17 @@
 package auth
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -18,175 +19,226 @@ const nameRule = "use up to 64 letters, digits, '.', '_' and '-', starting with 
 
 var validName = regexp.MustCompile("^" + config.NamePattern + "$")
 
-// Refusal is an error of a Manager that lies in what was asked, not in the store or a file.
+// Refusal is an error that lies in what was asked, not in the store or a file.
 type Refusal struct{ error }
 
-func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+func (r Refusal) Unwrap() error { return r.error }
 
-// Manager changes grants in the store, from where running gateways pick them up.
-type Manager struct {
-	Store  *store.Store
-	Config *config.Config
+// Refuse makes a Refusal.
+func Refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+
+// ErrNoGrant is wrapped by the refusal of a name that no grant has.
+var ErrNoGrant = errors.New("there is no grant")
+
+// NoGrant refuses a name that no grant has.
+func NoGrant(name string) error {
+	if !validName.MatchString(name) || len(name) >= minTokenLength { // not quoted back: it may be a token
+		return Refuse("%w of that name; 'toolgate grant list' shows them", ErrNoGrant)
+	}
+	return Refuse("%w %q; 'toolgate grant list' shows them", ErrNoGrant, name)
 }
 
-// Create makes a grant with the Name, Upstream, Policy, Labels and Expires of
-// want. The token that it returns is kept nowhere. The caller checks the policy.
-func (m Manager) Create(ctx context.Context, want Grant) (*Grant, string, error) {
-	if err := m.checkNew(&want); err != nil {
+// Create makes a grant with the Name, Upstream, Policy, Labels and Expires of want.
+// The token that it returns is kept nowhere. The caller checks the upstream and the policy.
+func (d *Directory) Create(ctx context.Context, want Grant) (*Grant, string, error) {
+	if err := d.declarations().checkNew(&want); err != nil {
 		return nil, "", err
 	}
 	token, r := newToken(tokenPrefix), newRecord()
 	r.Hash, r.Upstream, r.Policy, r.Labels, r.Expires = hashToken(token), want.Upstream, want.Policy, want.Labels, want.Expires
-	err := m.Store.Update(ctx, Space, func(tx store.Tx) error {
+	err := d.commit(ctx, func(tx store.Tx) error {
 		old, err := codec.Decode(tx.Get(want.Name))
 		if err != nil {
 			return err
 		}
 		if old.created() {
-			return refuse("grant %q already exists; rotate it for a new token, or revoke it to free the name", want.Name)
+			return Refuse("grant %q already exists; rotate it for a new token, or revoke it to free the name", want.Name)
 		}
 		return put(tx, want.Name, r)
 	})
 	if err != nil {
 		return nil, "", err
 	}
-	return r.grant(want.Name, nil), token, nil
+	return r.grant(want.Name, declarations{}), token, nil
 }
 
-func (m Manager) checkNew(want *Grant) error {
+func (d declarations) checkNew(want *Grant) error {
 	switch {
 	case !validName.MatchString(want.Name):
-		return refuse("%q cannot name a grant; %s", want.Name, nameRule)
-	case m.Config.Grants[want.Name] != nil:
-		return refuse("grant %q already exists: it is declared in %s", want.Name, m.Config.Path)
-	case m.Config.Upstreams[want.Upstream] == nil:
-		return refuse("%s has no upstream %q%s", m.Config.Path, want.Upstream, suggest(want.Upstream, slices.Sorted(maps.Keys(m.Config.Upstreams))))
-	case want.refusal() != nil:
-		return refuse("the expiry %s has already passed", want.Expires.Format(time.RFC3339))
+		return Refuse("%q cannot name a grant; %s", want.Name, nameRule)
+	case d.grants[want.Name] != nil:
+		return Refuse("grant %q already exists: it is declared in the configuration", want.Name)
+	case want.expired():
+		return Refuse("the expiry %s has already passed", want.Expires.Format(time.RFC3339))
 	}
-	for key := range want.Labels {
+	return CheckLabels(want.Labels)
+}
+
+// CheckLabels refuses keys that no grant can have.
+func CheckLabels(labels map[string]string) error {
+	for key := range labels {
 		if !validName.MatchString(key) {
-			return refuse("%q cannot name a label; %s", key, nameRule)
+			return Refuse("%q cannot name a label; %s", key, nameRule)
 		}
 	}
 	return nil
 }
 
-// Rotate replaces a grant's token and keeps its ID. For a declared grant it
-// rewrites the token file and lifts a revocation.
-func (m Manager) Rotate(ctx context.Context, name string) (*Grant, string, error) {
-	token := newToken(tokenPrefix)
-	g, err := m.change(ctx, name, func(r *record) error {
-		if err := m.checkRotation(name, r); err != nil {
+// Rotate replaces a grant's token and keeps its ID. For a declared grant it rewrites
+// the token file, and lifts a revocation if told to reinstate it.
+func (d *Directory) Rotate(ctx context.Context, name string, reinstate bool) (g *Grant, token string, _ error) {
+	declared, token := d.declarations(), newToken(tokenPrefix)
+	err := d.commit(ctx, func(tx store.Tx) error {
+		r, err := declared.find(tx, name)
+		if err != nil {
+			return err
+		}
+		if err := checkRotation(name, r.grant(name, declared), reinstate); err != nil {
 			return err
 		}
 		r.Hash, r.Revoked = hashToken(token), false
-		if r.Declared {
-			return writeToken(m.Config.Grants[name].TokenFile, token)
+		if err := put(tx, name, r); err != nil {
+			return err
+		}
+		if g = r.grant(name, declared); g.Declared {
+			return writeToken(g.TokenFile, token)
 		}
 		return nil
 	})
+	if err == nil && g.closed {
+		err = d.Declare(ctx, d.declarations().grants) // its file is good now
+	}
 	if err != nil {
 		return nil, "", err
 	}
 	return g, token, nil
 }
 
-func (m Manager) checkRotation(name string, r *record) error {
-	g := r.grant(name, m.Config.Grants)
+func checkRotation(name string, g *Grant, reinstate bool) error {
 	switch {
 	case g == nil:
-		return refuse("grant %q is no longer declared in %s", name, m.Config.Path)
-	case !g.Declared && g.refusal() != nil:
-		return refuse("grant %q is %s; create it again", name, g.Status())
+		return Refuse("grant %q is no longer declared in the configuration", name)
+	case !g.Declared && !g.active():
+		return Refuse("grant %q is %s; create it again", name, g.Status())
+	case g.Revoked && !reinstate:
+		return Refuse("grant %q is revoked; to let it work again with a new token, run 'toolgate grant rotate %[1]s --reinstate'", name)
 	case g.expired():
-		return refuse("grant %q is expired; change its expiry in %s", name, m.Config.Path)
+		return Refuse("grant %q is expired; change its expiry in the configuration", name)
 	}
 	return nil
 }
 
 // Revoke stops a grant's token from working. Revoking it again changes nothing.
-func (m Manager) Revoke(ctx context.Context, name string) (*Grant, error) {
-	return m.change(ctx, name, func(r *record) error {
+func (d *Directory) Revoke(ctx context.Context, name string) (*Grant, error) {
+	declared := d.declarations()
+	var revoked atomic.Pointer[record] // the change may run again after this has returned
+	err := d.enforce(ctx, func(tx store.Tx) error {
+		r, err := declared.find(tx, name)
+		if err != nil {
+			return err
+		}
 		r.Revoked = true
-		return nil
+		revoked.Store(r)
+		return put(tx, name, r)
 	})
-}
-
-// List is every grant by name, revoked and expired ones included.
-func (m Manager) List(ctx context.Context) ([]*Grant, error) {
-	records, err := decodeAll(m.Store.List(ctx, Space, ""))
 	if err != nil {
 		return nil, err
 	}
+	r := revoked.Load()
+	if g := r.grant(name, declared); g != nil {
+		return g, nil
+	}
+	// It has left the file, but another replica may be serving it.
+	return &Grant{Name: name, ID: r.ID, Created: r.Created, Declared: true, Revoked: true}, nil
+}
+
+// List is every grant by name, revoked and expired ones included. It writes nothing.
+func (d *Directory) List(ctx context.Context) ([]*Grant, error) {
+	stored, err := d.options.Store.List(ctx, Space, "")
+	if err != nil {
+		return nil, err
+	}
+	return d.listIn(stored)
+}
+
+func (d *Directory) listIn(stored map[string][]byte) ([]*Grant, error) {
+	d.mu.Lock()
+	declared := d.declared
+	stored, err := d.withUnsaved(stored)
+	d.mu.Unlock()
+	records, err := decodeAll(stored, err)
+	if err != nil {
+		return nil, err
+	}
+	return declared.list(records), nil
+}
+
+// Known is List as of a moment ago, which a gateway has even while its store fails.
+func (d *Directory) Known(ctx context.Context) ([]*Grant, error) {
+	if d.wake == nil {
+		return d.List(ctx)
+	}
+	d.awaitSync(catchUpTimeout)
+	d.mu.Lock()
+	stored := d.stored
+	d.mu.Unlock()
+	return d.listIn(stored)
+}
+
+// Find is the grant of that name in List.
+func (d *Directory) Find(ctx context.Context, name string) (*Grant, error) {
+	grants, err := d.List(ctx)
+	if i := slices.IndexFunc(grants, func(g *Grant) bool { return g.Name == name }); i >= 0 {
+		return grants[i], nil
+	}
+	return nil, cmp.Or(err, NoGrant(name))
+}
+
+func (d declarations) list(records map[string]*record) (grants []*Grant) {
 	revoked := revokedHashes(records)
-	for name := range m.Config.Grants {
-		if m.unrecorded(name, records[name]) {
-			records[name] = &record{Declared: true, Revoked: revoked[m.hashOnFile(name)]}
+	for name := range d.grants {
+		if d.unrecorded(name, records[name]) {
+			records[name] = &record{Declared: true, Revoked: revoked[d.hashOnFile(name)]}
 		}
 	}
-	var grants []*Grant
 	for name, r := range records {
-		if g := r.grant(name, m.Config.Grants); g != nil && !strings.HasPrefix(name, retiredPrefix) {
+		if g := r.grant(name, d); g != nil && !strings.HasPrefix(name, retiredPrefix) {
 			grants = append(grants, g)
 		}
 	}
-	return sortByName(grants), nil
+	return sortByName(grants)
 }
 
 // unrecorded reports whether name is declared but no gateway has recorded that.
-func (m Manager) unrecorded(name string, r *record) bool {
-	return m.Config.Grants[name] != nil && (r == nil || !r.Declared && !r.created())
+func (d declarations) unrecorded(name string, r *record) bool {
+	return d.grants[name] != nil && (r == nil || !r.Declared && !r.created())
 }
 
 // hashOnFile is empty for a broken token file, which must not stand in the way of revoking or rotating.
-func (m Manager) hashOnFile(name string) string {
-	token, err := ReadToken(m.Config.Grants[name].TokenFile)
+func (d declarations) hashOnFile(name string) string {
+	token, err := ReadToken(d.grants[name].TokenFile)
 	if err != nil {
 		return ""
 	}
 	return hashToken(token)
 }
 
-func (m Manager) change(ctx context.Context, name string, edit func(*record) error) (*Grant, error) {
-	var r *record
-	err := m.Store.Update(ctx, Space, func(tx store.Tx) (err error) {
-		if r, err = m.find(tx, name); err != nil {
-			return err
-		}
-		if err := edit(r); err != nil {
-			return err
-		}
-		return put(tx, name, r)
-	})
-	if err != nil {
-		return nil, err
+func (d declarations) find(tx store.Tx, name string) (*record, error) {
+	if !validName.MatchString(name) {
+		return nil, NoGrant(name)
 	}
-	if g := r.grant(name, m.Config.Grants); g != nil {
-		return g, nil
-	}
-	// It has left the file, but a running gateway may have been serving it.
-	return &Grant{Name: name, ID: r.ID, Created: r.Created, Declared: true, Revoked: r.Revoked}, nil
-}
-
-func (m Manager) find(tx store.Tx, name string) (*record, error) {
 	r, err := codec.Decode(tx.Get(name))
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if m.unrecorded(name, r) {
+	case d.unrecorded(name, r):
+		records, err := decodeAll(tx.List(""))
 		r = newRecord()
-		r.Declared, r.Hash = true, m.hashOnFile(name)
-	}
-	if r == nil {
-		return nil, refuse("there is no grant %q; 'toolgate grant list' shows them", name)
+		r.Declared, r.Hash = true, d.hashOnFile(name)
+		r.Revoked = revokedHashes(records)[r.Hash]
+		return r, err
+	case r == nil:
+		return nil, NoGrant(name)
 	}
 	return r, nil
-}
-
-func suggest(word string, known []string) string {
-	if len(known) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("; did you mean %q?", diag.Nearest(word, known))
 }

@@ -2,12 +2,12 @@ package auth
 
 import (
 	"crypto/rand"
+	"maps"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -31,6 +31,8 @@ type record struct {
 	Policy   string            `json:"policy,omitzero"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	Expires  time.Time         `json:"expires,omitzero"`
+
+	RetiredFrom string `json:"retired_from,omitzero"` // the grant whose revoked token this is
 }
 
 func newRecord() *record {
@@ -38,30 +40,42 @@ func newRecord() *record {
 }
 
 // grant is nil for the record of a declaration that is gone.
-func (r *record) grant(name string, declared map[string]*config.Grant) *Grant {
+func (r *record) grant(key string, declared declarations) *Grant {
 	g := &Grant{
-		Name: name, ID: r.ID, Created: r.Created, Declared: r.Declared, Revoked: r.Revoked, hash: r.Hash,
+		Name: key, ID: r.ID, Created: r.Created, Declared: r.Declared, Revoked: r.Revoked, hash: r.Hash,
 		Upstream: r.Upstream, Policy: r.Policy, Labels: r.Labels, Expires: r.Expires,
 	}
+	if strings.HasPrefix(key, retiredPrefix) {
+		g.Name = r.RetiredFrom
+	}
 	if r.Declared {
-		d := declared[name]
+		d := declared.grants[key]
 		if d == nil {
 			return nil
 		}
-		g.Upstream, g.Policy, g.Labels, g.Expires = d.Upstream, d.Policy, d.Labels, d.Expires
+		g.Upstream, g.Policy, g.Labels, g.Expires, g.TokenFile = d.Upstream, d.Policy, d.Labels, d.Expires, d.TokenFile
+		g.closed = declared.unusable[key] != nil
 	}
 	return g
 }
 
 // created reports whether this is a grant from Create that still works.
 func (r *record) created() bool {
-	return r != nil && !r.Declared && r.grant("", nil).refusal() == nil
+	return r != nil && !r.Declared && r.grant("", declarations{}).active()
 }
 
 var codec = store.Codec[record]{Noun: "grant", Newest: recordFormat, FormatOf: func(r *record) int { return r.Format }}
 
-// decodeAll takes the results of a List.
-var decodeAll = codec.DecodeAll
+// decodeAll takes the results of a List, and leaves out what is not a grant.
+func decodeAll(stored map[string][]byte, err error) (map[string]*record, error) {
+	stored = maps.Clone(stored)
+	maps.DeleteFunc(stored, func(key string, _ []byte) bool { return !isGrantKey(key) })
+	return codec.DecodeAll(stored, err)
+}
+
+func isGrantKey(key string) bool {
+	return key != store.IdentityKey && !strings.HasPrefix(key, freezePrefix)
+}
 
 // revokedHashes are the tokens that a declaration must not bring back.
 func revokedHashes(records map[string]*record) map[string]bool {
@@ -79,7 +93,7 @@ func put(tx store.Tx, name string, r *record) error {
 	old, err := codec.Decode(tx.Get(name))
 	if err == nil && old != nil && old.Revoked && old.Hash != "" && old.Hash != r.Hash {
 		retired := newRecord()
-		retired.Hash, retired.Revoked = old.Hash, true
+		retired.Hash, retired.Revoked, retired.RetiredFrom = old.Hash, true, name
 		err = put(tx, retiredPrefix+old.Hash, retired)
 	}
 	if err != nil {

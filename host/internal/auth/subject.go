@@ -23,7 +23,16 @@ func (s Subject) ID() string {
 // Grant is the subject's grant, whose Context is ctx. No stored grant has its
 // name, since those have no colon.
 func (s Subject) Grant(ctx context.Context, upstream, policy string, labels map[string]string) *Grant {
-	return &Grant{Name: s.Provider + ":" + s.Name, ID: s.ID(), Upstream: upstream, Policy: policy, Labels: labels, ctx: ctx}
+	g := &Grant{Name: s.Provider + ":" + s.Name, ID: s.ID(), Upstream: upstream, life: &life{ctx: ctx}}
+	return g.Remap(policy, labels)
+}
+
+// Remap is the next version of a subject's grant. What runs under g goes on.
+func (g *Grant) Remap(policy string, labels map[string]string) *Grant {
+	next := *g
+	next.Policy, next.Labels = policy, labels
+	next.life.latest.Store(&next)
+	return &next
 }
 
 // IsSubject reports whether a grant's ID is a Subject's, which no Directory knows.

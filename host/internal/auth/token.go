@@ -72,34 +72,43 @@ func EnsureToken(file, prefix string) (string, error) {
 	return token, writeToken(file, token)
 }
 
-// Check reports the token files that Open would refuse. It writes nothing.
-func Check(declared map[string]*config.Grant) diag.Problems {
-	_, problems := readHashes(declared)
-	return problems
+// Check reports the token files that cannot be used, each of which closes its grant,
+// and the tokens that grants share, which Declare refuses. It writes nothing.
+func Check(declared map[string]*config.Grant) (unusable, shared diag.Problems) {
+	files := readTokenFiles(declared)
+	for _, name := range slices.Sorted(maps.Keys(files.unusable)) {
+		unusable.Add(diag.Position{File: declared[name].TokenFile}, "grant %q: %v", name, files.unusable[name])
+	}
+	return unusable, files.shared
 }
 
-// readHashes has the token's hash for each grant whose file exists.
-func readHashes(declared map[string]*config.Grant) (map[string]string, diag.Problems) {
-	var problems diag.Problems
-	hashes, owners := map[string]string{}, map[string]string{}
+// tokenFiles is what the declared grants' files hold.
+type tokenFiles struct {
+	hashes   map[string]string // of each token that is there
+	unusable map[string]error
+	shared   diag.Problems
+}
+
+func readTokenFiles(declared map[string]*config.Grant) tokenFiles {
+	files, owners := tokenFiles{hashes: map[string]string{}, unusable: map[string]error{}}, map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		file := declared[name].TokenFile
 		identity := "file " + file // grants that share a missing file would share its token
 		token, err := ReadTokenIfAny(file)
 		if err != nil {
-			problems.Add(diag.Position{File: file}, "grant %q: %v; fix the file, or delete it to have a token generated", name, err)
+			files.unusable[name] = fmt.Errorf("%w; fix the file, or delete it to have a token generated", err)
 			continue
 		}
 		if token != "" {
 			identity = hashToken(token)
-			hashes[name] = identity
+			files.hashes[name] = identity
 		}
 		if owner, taken := owners[identity]; taken {
-			problems.Add(diag.Position{File: file}, "grants %q and %q have the same token; give each a token_file and a token of its own", owner, name)
+			files.shared.Add(diag.Position{File: file}, "grants %q and %q have the same token; give each a token_file and a token of its own", owner, name)
 		}
 		owners[identity] = name
 	}
-	return hashes, problems
+	return files
 }
 
 func missing(file string) bool {
@@ -107,23 +116,17 @@ func missing(file string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// ensureTokens generates the missing token files and has every token's hash.
-func ensureTokens(declared map[string]*config.Grant) (map[string]string, error) {
-	hashes, problems := readHashes(declared)
-	if err := problems.Err(); err != nil {
-		return nil, err
-	}
+func (f tokenFiles) generateMissing(declared map[string]*config.Grant) {
 	for name, grant := range declared {
-		if hashes[name] != "" {
+		if f.hashes[name] != "" || f.unusable[name] != nil {
 			continue
 		}
-		token, err := EnsureToken(grant.TokenFile, tokenPrefix)
-		if err != nil {
-			return nil, err
+		if token, err := EnsureToken(grant.TokenFile, tokenPrefix); err != nil {
+			f.unusable[name] = err
+		} else {
+			f.hashes[name] = hashToken(token)
 		}
-		hashes[name] = hashToken(token)
 	}
-	return hashes, nil
 }
 
 func writeToken(file, token string) error {

@@ -21,15 +21,11 @@ type View struct {
 }
 
 // View shows g, with its token if that was just made.
-func (m Manager) View(g *Grant, token string) View {
-	view := View{
+func (g *Grant) View(token string) View {
+	return View{
 		Name: g.Name, Token: token, ID: g.ID, Status: g.Status(), Upstream: g.Upstream, Policy: g.Policy,
-		Labels: g.Labels, Declared: g.Declared, Created: g.Created, Expires: g.Expires,
+		Labels: g.Labels, Declared: g.Declared, TokenFile: g.TokenFile, Created: g.Created, Expires: g.Expires,
 	}
-	if declared := m.Config.Grants[g.Name]; g.Declared && declared != nil {
-		view.TokenFile = declared.TokenFile
-	}
-	return view
 }
 
 // Summary is what the audit log says of a grant that was changed.

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"os/user"
 	"slices"
 	"strings"
 	"time"
@@ -15,21 +12,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
-	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
 func (a *app) approvalCommand() *cobra.Command {
 	return group("approval", "Decide on calls that wait for a person",
-		&cobra.Command{Use: "list", Short: "Show the waiting calls with their arguments", Args: cobra.NoArgs, RunE: a.withStore(a.listApprovals)},
+		&cobra.Command{Use: "list", Short: "Show the waiting calls with their arguments", Args: cobra.NoArgs, RunE: a.listApprovals},
 		a.decideCommand("approve", "Let a waiting call run once", true),
 		a.decideCommand("deny", "Refuse a waiting call; the agent reads the note", false))
 }
 
-func (a *app) listApprovals(cmd *cobra.Command, _ *config.Config, s *store.Store, _ []string) error {
-	pending, err := (&approval.Desk{Store: s, Now: time.Now}).Pending(cmd.Context())
+func (a *app) listApprovals(cmd *cobra.Command, _ []string) error {
+	pending, err := do(cmd.Context(), a, ops.ListApprovals, ops.None{})
 	if err != nil {
 		return err
 	}
@@ -93,16 +88,13 @@ func argumentLines(arguments []byte) (lines []string, err error) {
 func (a *app) decideCommand(verb, short string, approve bool) *cobra.Command {
 	var note string
 	cmd := &cobra.Command{Use: verb + " ID", Short: short, Args: cobra.ExactArgs(1),
-		RunE: a.withStore(func(cmd *cobra.Command, cfg *config.Config, s *store.Store, args []string) error {
-			r, err := (&approval.Desk{Store: s, Now: time.Now}).Decide(cmd.Context(), args[0], approve, decider(), note)
-			if errors.Is(err, approval.ErrNotPending) {
-				return fmt.Errorf("%q is not waiting for approval: it is unknown, decided or expired; 'toolgate approval list' shows those that are", args[0])
-			} else if err != nil {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r, err := do(cmd.Context(), a, ops.DecideApproval, ops.Decision{ID: args[0], Approve: approve, Note: note})
+			if err != nil {
 				return err
 			}
-			act := audit.Act{Action: "approval." + verb, Subject: r.ID, Detail: r.Summary(note)}
-			return errors.Join(a.recordAct(cmd.Context(), cfg, s, act), a.printDecided(r, approve))
-		})}
+			return a.printDecided(r, approve)
+		}}
 	cmd.Flags().StringVar(&note, "note", "", "why, in `TEXT` that the audit log keeps")
 	return cmd
 }
@@ -117,12 +109,4 @@ func (a *app) printDecided(r *approval.Request, approved bool) error {
 	}
 	fmt.Fprintf(a.stderr, format, diag.Visible(r.Tool), r.Grant)
 	return nil
-}
-
-// decider is the user who runs the command.
-func decider() string {
-	if u, err := user.Current(); err == nil {
-		return u.Username
-	}
-	return fmt.Sprint("uid ", os.Getuid())
 }

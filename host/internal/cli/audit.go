@@ -19,11 +19,11 @@ func (a *app) auditCommand() *cobra.Command {
 
 // readAudit runs a query, and fails afterwards if its answer may be incomplete.
 func (a *app) readAudit(query func(*audit.Reader) error) error {
-	cfg, err := config.Load(a.configPath)
+	dataDir, _, err := a.findDataDir()
 	if err != nil {
 		return err
 	}
-	reader, err := audit.OpenReader(cfg.DataDir)
+	reader, err := audit.OpenReader(dataDir)
 	if err != nil {
 		return err
 	}

@@ -46,10 +46,14 @@ func storedGrants(ctx context.Context, cfg *config.Config, live bool) ([]*auth.G
 	case int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid(): // opening it could leave files that the gateway cannot read
 		return nil, fmt.Errorf("%s belongs to another user; run this as that user", store.DatabaseFile)
 	}
-	s, err := openStore(cfg)
+	s, err := store.OpenConfigured(cfg)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	return auth.Manager{Store: s, Config: cfg}.List(ctx)
+	grants, err := auth.New(auth.Options{Store: s, Declared: cfg.Grants})
+	if err != nil {
+		return nil, err
+	}
+	return grants.List(ctx)
 }

@@ -10,6 +10,8 @@ func (a *app) commands() []*cobra.Command {
 		a.testCommand(),
 		a.scanCommand(),
 		a.statusCommand(),
+		a.freezeCommand(),
+		a.unfreezeCommand(),
 		a.presetCommand(),
 		a.callCommand(),
 		a.connectCommand(),

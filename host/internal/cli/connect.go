@@ -16,6 +16,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
 func (a *app) connectCommand() *cobra.Command {
@@ -34,12 +35,16 @@ never contains it. Where it goes, and how to supply the token and trust the CA, 
 			}
 			return connect.CheckClient(client)
 		},
-		RunE: a.withGrants(func(ctx context.Context, m auth.Manager, args []string) error {
-			grant, err := grantToConnect(ctx, m, args[0])
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := config.Load(a.configPath)
 			if err != nil {
 				return err
 			}
-			target, err := flags.connectTarget(m.Config, m.View(grant, ""))
+			grant, err := a.grantToConnect(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			target, err := flags.connectTarget(cfg, grant)
 			if err != nil {
 				return err
 			}
@@ -49,7 +54,7 @@ never contains it. Where it goes, and how to supply the token and trust the CA, 
 			}
 			a.warnOfConnecting(grant, target, recipe)
 			return a.printRecipe(recipe)
-		}),
+		},
 	}
 	cmd.Flags().StringVar(&client, "client", "", "the client's `NAME`: "+choices)
 	cmd.Flags().StringVar(&flags.url, "url", "", "the `URL` at which the client reaches the gateway")
@@ -59,10 +64,10 @@ never contains it. Where it goes, and how to supply the token and trust the CA, 
 	return cmd
 }
 
-func grantToConnect(ctx context.Context, m auth.Manager, name string) (*auth.Grant, error) {
-	grants, err := m.List(ctx)
+func (a *app) grantToConnect(ctx context.Context, name string) (none auth.View, _ error) {
+	grants, err := do(ctx, a, ops.ListGrants, ops.None{})
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	var names []string
 	for _, g := range grants {
@@ -72,10 +77,10 @@ func grantToConnect(ctx context.Context, m auth.Manager, name string) (*auth.Gra
 		names = append(names, g.Name)
 	}
 	if len(names) == 0 {
-		return nil, errors.New("there are no grants; make one with 'toolgate grant create'")
+		return none, errors.New("there are no grants; make one with 'toolgate grant create'")
 	}
 	// The name is not quoted back: it may be the token.
-	return nil, fmt.Errorf("there is no such grant; did you mean %q? 'toolgate grant list' shows them all", diag.Nearest(name, names))
+	return none, fmt.Errorf("there is no such grant; did you mean %q? 'toolgate grant list' shows them all", diag.Nearest(name, names))
 }
 
 func (f *connectionFlags) connectTarget(cfg *config.Config, grant auth.View) (connect.Target, error) {
@@ -99,8 +104,8 @@ func (f *connectionFlags) clientURL(cfg *config.Config) (*url.URL, error) {
 	return connect.URL(cfg, listening)
 }
 
-func (a *app) warnOfConnecting(grant *auth.Grant, t connect.Target, recipe connect.Recipe) {
-	if status := grant.Status(); status == "revoked" || status == "expired" {
+func (a *app) warnOfConnecting(grant auth.View, t connect.Target, recipe connect.Recipe) {
+	if status := grant.Status; status == "revoked" || status == "expired" {
 		fmt.Fprintf(a.stderr, "Warning: grant %q is %s, so the gateway will refuse its token.\n", grant.Name, status)
 	}
 	if _, err := os.Stat(t.CAFile); t.CAFile != "" && err != nil {

@@ -3,66 +3,40 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/admin"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/server"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
 func (a *app) consoleCommand() *cobra.Command {
-	var readOnly bool
-	cmd := &cobra.Command{
-		Use:   "console",
-		Short: "Print a single-use link that signs you in to the console",
-		Args:  cobra.NoArgs,
-		RunE: a.withStore(func(cmd *cobra.Command, cfg *config.Config, s *store.Store, _ []string) error {
-			url, err := locateAdmin(cfg)
-			if err != nil {
-				return err
+	cmd := &cobra.Command{Use: "console", Short: "Print a single-use link that signs you in to the console", Args: cobra.NoArgs}
+	readOnly := cmd.Flags().Bool("read-only", false, "sign in to look, without the right to change anything")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		link, err := ask(a, ops.MakeLink, *readOnly)
+		if errors.Is(err, errGatewayNotRunning) {
+			if cfg, _ := config.Load(a.configPath); cfg != nil && cfg.Admin == nil {
+				return fmt.Errorf("%w, after adding an [admin] table to %s for the console", err, cfg.Path)
 			}
-			now := time.Now()
-			link, err := admin.NewLink(cmd.Context(), s, url, decider(), readOnly, now)
-			if err != nil {
-				return err
-			}
-			return a.printLink(cfg, link, now.Add(admin.LinkLifetime))
-		}),
+		}
+		if err != nil {
+			return err
+		}
+		return a.printLink(link)
 	}
-	cmd.Flags().BoolVar(&readOnly, "read-only", false, "sign in to look, without the right to change anything")
 	return cmd
 }
 
-func locateAdmin(cfg *config.Config) (string, error) {
-	if cfg.Admin == nil {
-		return "", fmt.Errorf("the console is off; add an [admin] table to %s and restart the gateway", cfg.Path)
-	}
-	if status, err := server.ReadStatus(cfg); err != nil {
-		return "", err
-	} else if !status.Running {
-		return "", errGatewayNotRunning
-	}
-	url, err := os.ReadFile(cfg.AdminURLFile())
-	if errors.Is(err, os.ErrNotExist) {
-		return "", errors.New("the gateway was started without [admin]; restart it")
-	}
-	return strings.TrimSpace(string(url)), err
-}
-
-func (a *app) printLink(cfg *config.Config, link string, expires time.Time) error {
+func (a *app) printLink(link ops.Link) error {
 	if a.json {
-		return a.printJSON(map[string]any{"url": link, "expires": expires.UTC().Truncate(time.Second)})
+		return a.printJSON(link)
 	}
-	fmt.Fprintf(a.stderr, "Open this link within %.0f minutes. It works once.\n", admin.LinkLifetime.Minutes())
-	if caFile := localCAFile(cfg, link); caFile != "" {
-		fmt.Fprintf(a.stderr, "Your browser warns of the certificate until it trusts %s.\n", diag.Visible(diag.Short(caFile)))
+	fmt.Fprintf(a.stderr, "Open this link within %.0f minutes. It works once.\n", time.Until(link.Expires).Minutes())
+	if link.CAFile != "" {
+		fmt.Fprintf(a.stderr, "Your browser warns of the certificate until it trusts %s.\n", diag.Visible(diag.Short(link.CAFile)))
 	}
-	_, err := fmt.Fprintln(a.stdout, link)
+	_, err := fmt.Fprintln(a.stdout, link.URL)
 	return err
 }

@@ -2,60 +2,42 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
 func (a *app) grantCommand() *cobra.Command {
 	return group("grant", "Create, list, rotate and revoke agents' credentials",
 		a.grantCreateCommand(),
-		&cobra.Command{Use: "list", Short: "List the grants", Args: cobra.NoArgs, RunE: a.withGrants(a.listGrants)},
-		&cobra.Command{Use: "rotate NAME", Short: "Replace a grant's token", Args: cobra.ExactArgs(1), RunE: a.withGrants(a.rotateGrant)},
-		&cobra.Command{Use: "revoke NAME", Short: "Stop a grant's token and end its streams", Args: cobra.ExactArgs(1), RunE: a.withGrants(a.revokeGrant)},
+		&cobra.Command{Use: "list", Short: "List the grants", Args: cobra.NoArgs, RunE: a.listGrants},
+		a.grantRotateCommand(),
+		&cobra.Command{Use: "revoke NAME", Short: "Stop a grant's token and end its streams", Args: cobra.ExactArgs(1), RunE: a.revokeGrant},
+		&cobra.Command{Use: "purge NAME", Short: "Delete the folders in which a grant's servers keep their files", Args: cobra.ExactArgs(1), RunE: a.purgeGrant},
 	)
 }
 
-func (a *app) withGrants(run func(context.Context, auth.Manager, []string) error) func(*cobra.Command, []string) error {
-	return a.withStore(func(cmd *cobra.Command, cfg *config.Config, s *store.Store, args []string) error {
-		before, _ := s.Version(cmd.Context(), auth.Space)
-		err := run(cmd.Context(), auth.Manager{Store: s, Config: cfg}, args)
-		after, _ := s.Version(cmd.Context(), auth.Space)
-		if _, stopped := os.Stat(cfg.URLFile()); stopped == nil && after != before {
-			time.Sleep(auth.Propagation) // so that a script's next command sees the change
-		}
-		return err
-	})
-}
-
-func (a *app) listGrants(ctx context.Context, m auth.Manager, _ []string) error {
-	grants, err := m.List(ctx)
+func (a *app) listGrants(cmd *cobra.Command, _ []string) error {
+	grants, err := do(cmd.Context(), a, ops.ListGrants, ops.None{})
 	if err != nil {
 		return err
 	}
-	var described []auth.View
+	if a.json {
+		return a.printJSON(grants)
+	}
 	rows := [][]string{{"NAME", "STATUS", "SOURCE", "UPSTREAM", "POLICY", "EXPIRES", "LABELS"}}
 	for _, g := range grants {
-		described = append(described, m.View(g, ""))
 		rows = append(rows, grantRow(g))
-	}
-	if a.json {
-		return a.printJSON(described)
 	}
 	return a.printTable(rows)
 }
 
-func grantRow(g *auth.Grant) []string {
+func grantRow(g auth.View) []string {
 	source, expires := "created", "never"
 	if g.Declared {
 		source = "declared"
@@ -63,19 +45,20 @@ func grantRow(g *auth.Grant) []string {
 	if !g.Expires.IsZero() {
 		expires = g.Expires.Format(time.RFC3339)
 	}
-	return []string{g.Name, g.Status(), source, cmp.Or(g.Upstream, "-"), cmp.Or(g.Policy, "-"), expires, joinPairs(g.Labels, " ")}
+	return []string{g.Name, g.Status, source, cmp.Or(g.Upstream, "-"), cmp.Or(g.Policy, "-"), expires, joinPairs(g.Labels, " ")}
 }
 
-func (a *app) rotateGrant(ctx context.Context, m auth.Manager, args []string) error {
-	g, token, err := m.Rotate(ctx, args[0])
-	if err != nil {
-		return err
+func (a *app) grantRotateCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "rotate NAME", Short: "Replace a grant's token", Args: cobra.ExactArgs(1)}
+	reinstate := cmd.Flags().Bool("reinstate", false, "let a declared grant that was revoked work again")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		g, err := do(cmd.Context(), a, ops.RotateGrant, ops.Rotation{Name: args[0], Reinstate: *reinstate})
+		if err != nil {
+			return err
+		}
+		return a.printGrantToken("Rotated", g)
 	}
-	return errors.Join(a.recordGrantAct(ctx, m, "grant.rotate", g), a.printGrantToken("Rotated", m.View(g, token)))
-}
-
-func (a *app) recordGrantAct(ctx context.Context, m auth.Manager, action string, g *auth.Grant) error {
-	return a.recordAct(ctx, m.Config, m.Store, audit.Act{Action: action, Subject: g.Name, Detail: g.Summary()})
+	return cmd
 }
 
 // printGrantToken puts nothing but the token on stdout, so that it can be redirected.
@@ -92,22 +75,28 @@ func (a *app) printGrantToken(verb string, g auth.View) (err error) {
 	return err
 }
 
-func (a *app) revokeGrant(ctx context.Context, m auth.Manager, args []string) error {
-	g, err := m.Revoke(ctx, args[0])
-	if err != nil {
+func (a *app) revokeGrant(cmd *cobra.Command, args []string) error {
+	switch g, err := do(cmd.Context(), a, ops.RevokeGrant, args[0]); {
+	case err != nil:
 		return err
-	}
-	recorded := a.recordGrantAct(ctx, m, "grant.revoke", g)
-	switch {
 	case a.json:
-		err = a.printJSON(m.View(g, ""))
+		return a.printJSON(g)
 	case g.Declared:
-		fmt.Fprintf(a.stderr, "Revoked grant %q. It stays revoked until 'toolgate grant rotate %s'.\n", g.Name, g.Name)
+		fmt.Fprintf(a.stderr, "Revoked grant %q. It stays revoked until 'toolgate grant rotate %s --reinstate'.\n", g.Name, g.Name)
 	default:
 		fmt.Fprintf(a.stderr, "Revoked grant %q.\n", g.Name)
 	}
-	if doubt := storeDoubt(m.Config); doubt != "" {
-		fmt.Fprintf(a.stderr, "Warning: %s.\n", diag.Visible(doubt))
+	return nil
+}
+
+func (a *app) purgeGrant(cmd *cobra.Command, args []string) error {
+	switch purged, err := do(cmd.Context(), a, ops.PurgeGrant, args[0]); {
+	case err != nil:
+		return err
+	case a.json:
+		return a.printJSON(purged)
+	default:
+		fmt.Fprintf(a.stderr, "Deleted the folders of grant %q.\n", purged.Grant)
 	}
-	return errors.Join(recorded, err)
+	return nil
 }

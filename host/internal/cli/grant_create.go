@@ -2,20 +2,18 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
 func (a *app) grantCreateCommand() *cobra.Command {
 	var (
-		want    auth.Grant
+		want    ops.NewGrant
 		labels  []string
 		expires string
 	)
@@ -24,9 +22,7 @@ func (a *app) grantCreateCommand() *cobra.Command {
 		Short:   "Make a grant and print its token",
 		Example: "  toolgate grant create ci --upstream sandbox --label team=ml --expires 30d > ci.token",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.withGrants(func(ctx context.Context, m auth.Manager, _ []string) error {
-			return a.createGrant(ctx, m, want)
-		}),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.createGrant(cmd.Context(), want) },
 	}
 	cmd.PreRunE = func(_ *cobra.Command, args []string) (err error) {
 		want.Name = args[0]
@@ -50,24 +46,17 @@ func (a *app) grantCreateCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) createGrant(ctx context.Context, m auth.Manager, want auth.Grant) error {
+func (a *app) createGrant(ctx context.Context, want ops.NewGrant) (err error) {
 	if want.Policy != "" {
-		loader := a.loader()
-		defer loader.Close()
-		r, err := loadNamedPolicy(ctx, loader, want.Policy)
-		if err != nil {
+		if want.Policy, err = checkedSource(want.Policy); err != nil { // not a relative path, since the gateway runs elsewhere
 			return err
 		}
-		want.Policy = r.Source // not a relative path, since the gateway runs elsewhere
 	}
-	g, token, err := m.Create(ctx, want)
+	g, err := do(ctx, a, ops.CreateGrant, want)
 	if err != nil {
 		return err
 	}
-	if g.Policy == "" && m.Config.Upstreams[g.Upstream].Policy == "" {
-		fmt.Fprintf(a.stderr, "Warning: neither the grant nor upstream %q has a policy, so every call will be denied.\n", g.Upstream)
-	}
-	return errors.Join(a.recordGrantAct(ctx, m, "grant.create", g), a.printGrantToken("Created", m.View(g, token)))
+	return a.printGrantToken("Created", g)
 }
 
 func parseGrantLabels(pairs []string) (map[string]string, error) {

@@ -57,7 +57,10 @@ func followGrants(t *testing.T) *auth.Directory {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Close() })
-	d, err := auth.Open(t.Context(), s, cfg.Grants, slog.New(slog.DiscardHandler))
+	d, err := auth.New(auth.Options{Store: s, Declared: cfg.Grants, Log: slog.New(slog.DiscardHandler)})
+	if err == nil {
+		err = d.Follow(t.Context())
+	}
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,7 +68,7 @@ func followGrants(t *testing.T) *auth.Directory {
 	return d
 }
 
-func TestGrantCommandsReachAGateway(t *testing.T) {
+func TestGrantCommandsReachAGatewayThroughTheStore(t *testing.T) {
 	enterGrantFolder(t)
 	synctest.Test(t, func(t *testing.T) {
 		runGrant(t, 0, "revoke alice") // before any gateway has run
@@ -87,7 +90,8 @@ func TestGrantCommandsReachAGateway(t *testing.T) {
 
 		token, _ := auth.ReadToken("alice.token")
 		works(token, false)
-		runGrant(t, 0, "rotate alice")
+		runGrant(t, 1, "rotate alice")
+		runGrant(t, 0, "rotate alice --reinstate")
 		token, _ = auth.ReadToken("alice.token")
 		works(token, true)
 	})

@@ -1,50 +1,30 @@
 package cli
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
 func (a *app) handleCommand() *cobra.Command {
 	var grant string
 	list := &cobra.Command{Use: "list", Short: "List live sandboxes and their owners", Args: cobra.NoArgs,
-		RunE: a.withStore(func(cmd *cobra.Command, cfg *config.Config, s *store.Store, _ []string) error {
-			handles, err := (&handle.Registry{Store: s, Now: time.Now}).List(cmd.Context())
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			handles, err := do(cmd.Context(), a, ops.ListHandles, grant)
 			if err != nil {
 				return err
 			}
-			handles = slices.DeleteFunc(handles, func(h *handle.Handle) bool { return grant != "" && h.Grant != grant })
-			if grant != "" && len(handles) == 0 { // a grant that is gone may still own some
-				if err := requireGrant(cmd.Context(), auth.Manager{Store: s, Config: cfg}, grant); err != nil {
-					return err
-				}
-			}
 			return a.printHandles(handles)
-		})}
+		}}
 	list.Flags().StringVar(&grant, "grant", "", "only those of the grant `NAME`")
 	return group("handle", "List and release what agents have created", list,
-		&cobra.Command{Use: "release ID", Short: "Forget a sandbox and free its place", Args: cobra.ExactArgs(1), RunE: a.withStore(a.releaseHandle)})
-}
-
-func requireGrant(ctx context.Context, m auth.Manager, name string) error {
-	grants, err := m.List(ctx)
-	if err != nil || slices.ContainsFunc(grants, func(g *auth.Grant) bool { return g.Name == name }) {
-		return err
-	}
-	return fmt.Errorf("there is no grant %q; 'toolgate grant list' names them", name)
+		&cobra.Command{Use: "release ID", Short: "Forget a sandbox and free its place", Args: cobra.ExactArgs(1), RunE: a.releaseHandle})
 }
 
 func (a *app) printHandles(handles []*handle.Handle) error {
@@ -62,17 +42,13 @@ func (a *app) printHandles(handles []*handle.Handle) error {
 	return a.printTable(rows)
 }
 
-func (a *app) releaseHandle(cmd *cobra.Command, cfg *config.Config, s *store.Store, args []string) error {
-	h, err := (&handle.Registry{Store: s, Now: time.Now}).Release(cmd.Context(), args[0])
+func (a *app) releaseHandle(cmd *cobra.Command, args []string) error {
+	h, err := do(cmd.Context(), a, ops.ReleaseHandle, args[0])
 	if err != nil {
 		return err
+	} else if a.json {
+		return a.printJSON(h)
 	}
-	act := audit.Act{Action: "handle.release", Subject: h.ID, Detail: fmt.Sprintf("%s of grant %s on upstream %s", h.Kind, h.Grant, h.Upstream)}
-	recorded := a.recordAct(cmd.Context(), cfg, s, act)
-	if a.json {
-		err = a.printJSON(h)
-	} else {
-		fmt.Fprintf(a.stderr, "Released %s %s of grant %q. If it is still running on the server, end it there.\n", h.Kind, diag.Visible(args[0]), h.Grant)
-	}
-	return errors.Join(recorded, err)
+	fmt.Fprintf(a.stderr, "Released %s %s of grant %q. If it is still running on the server, end it there.\n", h.Kind, diag.Visible(args[0]), h.Grant)
+	return nil
 }

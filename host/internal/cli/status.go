@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,85 +9,112 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/server"
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
+
+// maxClosedGrants keeps the status to one screen; --json has them all.
+const maxClosedGrants = 20
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
-		Short: "Show whether the gateway runs, and how its last reload and its upstreams fare",
+		Short: "Show whether the gateway runs, what is frozen or at fault, and how its upstreams fare",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			cfg, err := a.locate()
-			if err != nil {
+			status, err := ask(a, ops.ShowStatus, ops.None{})
+			switch {
+			case a.json && (err == nil || errors.Is(err, errGatewayNotRunning)):
+				return errors.Join(err, a.printJSON(status))
+			case err != nil:
 				return err
 			}
-			status, err := server.ReadStatus(cfg)
-			if err == nil && a.json {
-				err = a.printJSON(status)
-			} else if err == nil && status.Running {
-				err = a.printTable(statusRows(status))
-			}
-			if err == nil && !status.Running {
-				return errGatewayNotRunning
-			}
-			return err
+			return a.printTable(a.statusRows(status))
 		},
 	}
 }
 
-// locate is the configuration as far as it can be read: a broken file is just
-// what an operator wants to ask about.
-func (a *app) locate() (*config.Config, error) {
-	cfg, err := config.Load(a.configPath)
-	if cfg != nil {
-		return cfg, nil
-	}
-	if guess := config.Salvage(a.configPath); guess != nil {
-		return guess, nil
-	}
-	return nil, err
-}
-
-func statusRows(s server.Status) [][]string {
+func (a *app) statusRows(s ops.Status) [][]string {
 	rows := [][]string{
-		{"Gateway", fmt.Sprintf("%s, toolgate %s, process %d", cmp.Or(s.Unready, "serving"), s.Version, s.PID)},
+		{"Gateway", fmt.Sprintf("%s, toolgate %s, process %d", gatewayState(s), s.Version, s.PID)},
 		{"URL", s.URL},
 		{"Started", s.Started.UTC().Format(time.RFC3339)},
 	}
 	if !s.CertificateExpires.IsZero() {
 		rows = append(rows, []string{"Certificate", "expires " + s.CertificateExpires.UTC().Format(time.RFC3339)})
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Upstreams)) {
-		health := s.Upstreams[name]
-		state := "starts on first use"
-		if health.Connections > 0 {
-			state = fmt.Sprintf("%d running", health.Connections)
-		}
-		rows = append(rows, []string{"Upstream " + name, cmp.Or(health.Fault, state)})
+	for _, f := range s.Frozen {
+		rows = append(rows, []string{"Frozen", a.describeFreeze(f)})
 	}
+	for _, part := range slices.Sorted(maps.Keys(s.Faults)) {
+		rows = append(rows, []string{"Fault", s.Faults[part]})
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Upstreams)) {
+		rows = append(rows, upstreamRows(name, s.Upstreams[name])...)
+	}
+	rows = append(rows, closedGrantRows(s.ClosedGrants)...)
 	for _, file := range s.ReportMode {
 		rows = append(rows, []string{"Report mode", file + " lets through what its rules would refuse"})
+	}
+	if s.Reload == nil || !s.Reload.Partial { // or they are the reload's error
+		rows = append(rows, linesRows("Not loaded", strings.Join(s.Problems, "\n"))...)
 	}
 	return append(rows, reloadRows(s.Reload)...)
 }
 
-func reloadRows(r *server.Reloaded) [][]string {
+func gatewayState(s ops.Status) string {
+	switch {
+	case s.Unready != "":
+		return s.Unready
+	case slices.ContainsFunc(s.Frozen, func(f *auth.Freeze) bool { return f.Restored || f.IsZero() }):
+		return "frozen"
+	case len(s.Frozen) > 0:
+		return "serving, in part frozen"
+	}
+	return "serving"
+}
+
+// linesRows has a row for each line, and the heading in the first.
+func linesRows(heading, text string) (rows [][]string) {
+	for line := range strings.Lines(text) {
+		rows, heading = append(rows, []string{heading, strings.TrimSuffix(line, "\n")}), ""
+	}
+	return rows
+}
+
+func upstreamRows(name string, u ops.UpstreamStatus) [][]string {
+	state := "starts on first use"
+	switch {
+	case u.Closed != "":
+		state = "closed: " + u.Closed
+	case u.Fault != "":
+		state = u.Fault
+	case u.Connections > 0:
+		state = fmt.Sprintf("%d running", u.Connections)
+	}
+	return linesRows("Upstream "+name, state)
+}
+
+func closedGrantRows(closed map[string]string) (rows [][]string) {
+	for i, name := range slices.Sorted(maps.Keys(closed)) {
+		if i == maxClosedGrants {
+			return append(rows, []string{"", fmt.Sprintf("and %d more closed grants", len(closed)-i)})
+		}
+		rows = append(rows, linesRows("Grant "+name, "closed: "+closed[name])...)
+	}
+	return rows
+}
+
+func reloadRows(r *ops.Reload) [][]string {
 	if r == nil {
 		return [][]string{{"Last reload", "none"}}
 	}
 	when := r.Time.UTC().Format(time.RFC3339)
-	rows := [][]string{{"Last reload", "succeeded at " + when}}
-	if r.Error != "" {
-		rows[0][1] = "failed at " + when + "; the previous configuration is still served"
-		for line := range strings.SplitSeq(r.Error, "\n") {
-			rows = append(rows, []string{"", line})
-		}
+	outcome := "succeeded at " + when
+	if r.Partial {
+		outcome = "failed at " + when + " in part; where a file is bad, the previous configuration is still served or calls are denied"
+	} else if r.Error != "" {
+		outcome = "failed at " + when + "; the previous configuration is still served"
 	}
-	if len(r.NeedsRestart) > 0 {
-		rows = append(rows, []string{"Needs a restart", strings.Join(r.NeedsRestart, ", ")})
-	}
-	return rows
+	return slices.Concat([][]string{{"Last reload", outcome}}, linesRows("", r.Error), linesRows("Needs a restart", strings.Join(r.NeedsRestart, ", ")))
 }

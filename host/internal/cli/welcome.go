@@ -3,11 +3,9 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"os"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/server"
@@ -30,7 +28,7 @@ func (a *app) printWelcome(s *server.Server) {
 	if s.AdminURL != "" {
 		rows = append(rows, []string{"Console", s.AdminURL + " (for a sign-in link: " + a.commandLine("console") + ")"})
 	}
-	if facts.CAFile = cmp.Or(localCAFile(cfg, s.URL), localCAFile(cfg, s.AdminURL)); facts.CAFile != "" {
+	if facts.CAFile = cmp.Or(connect.LocalCAFile(cfg, s.URL), connect.LocalCAFile(cfg, s.AdminURL)); facts.CAFile != "" {
 		rows = append(rows, []string{"CA", diag.Short(facts.CAFile)})
 	}
 	for i, name := range cfg.GrantOrder {
@@ -55,18 +53,6 @@ func (a *app) printWelcome(s *server.Server) {
 			a.commandLine("call", "sandbox_install", `{"session":"demo","packages":["numpy"]}`),
 			a.commandLine("call", "sandbox_install", `{"session":"demo","packages":["evil-package"]}`))
 	}
-}
-
-// localCAFile is the local CA's root if a client needs it for one of the gateway's own URLs.
-func localCAFile(cfg *config.Config, ownURL string) string {
-	if cfg.TLS.Mode == config.TLSLocal {
-		return cfg.CAFile()
-	}
-	u, err := url.Parse(ownURL)
-	if err != nil {
-		return ""
-	}
-	return connect.CAFile(cfg, u)
 }
 
 // commandLine is a command to paste, run the way that this one was.

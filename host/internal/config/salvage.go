@@ -9,13 +9,17 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 )
 
-// Salvage finds the data folder of a file whose syntax is broken, so that status
-// can still ask the gateway that serves its last good version. Nothing else is
-// set. It is nil if the file cannot be read.
-func Salvage(path string) *Config {
+// DataDirIn is the data folder that a configuration names, and the configuration's error.
+// A broken file is read line by line, so that commands still find the gateway that
+// serves its last good version. The folder is empty if the file cannot be read.
+func DataDirIn(path string) (string, error) {
+	cfg, broken := Load(path)
+	if cfg != nil {
+		return cfg.DataDir, broken
+	}
 	text, err := diag.ReadText(path)
 	if err != nil {
-		return nil
+		return "", broken
 	}
 	setting := struct {
 		DataDir string `toml:"data_dir"`
@@ -26,5 +30,5 @@ func Salvage(path string) *Config {
 	if !filepath.IsAbs(setting.DataDir) {
 		setting.DataDir = filepath.Join(filepath.Dir(path), setting.DataDir)
 	}
-	return &Config{Path: path, DataDir: setting.DataDir}
+	return setting.DataDir, broken
 }

@@ -61,3 +61,15 @@ func covers(certFile, host string) bool {
 	}
 	return false
 }
+
+// LocalCAFile is the local CA's root if a client needs it for one of the gateway's own URLs.
+func LocalCAFile(cfg *config.Config, ownURL string) string {
+	if cfg.TLS.Mode == config.TLSLocal {
+		return cfg.CAFile()
+	}
+	u, err := url.Parse(ownURL)
+	if err != nil {
+		return ""
+	}
+	return CAFile(cfg, u)
+}

@@ -51,3 +51,16 @@ func SyncFolder(path string) error {
 	}
 	return errors.Join(folder.Sync(), folder.Close())
 }
+
+// Free is the room that this process has on the disk of a folder, or -1 if that is not known.
+func Free(folder string) int64 {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(folder, &stat) != nil || stat.Blocks == 0 {
+		return -1
+	}
+	blocks := stat.Bavail
+	if os.Geteuid() == 0 {
+		blocks = stat.Bfree
+	}
+	return int64(blocks) * int64(stat.Bsize) //nolint:unconvert // the types differ between systems
+}

@@ -29,14 +29,16 @@ type Gate struct {
 	// that replicas in different folders agree. Empty for a lone gateway.
 	PolicyRoot string
 	Handles    *handle.Registry
-	Approvals  *approval.Desk          // nil in a trial, where a call stops at the question
-	Opened     func(*approval.Request) // told of each new request; it must not block
+	Approvals  *approval.Desk                 // nil in a trial, where a call stops at the question
+	Opened     func(*approval.Request)        // told of each new request; it must not block
+	Frozen     func(*auth.Grant) *auth.Freeze // nil in a trial
 	Audit      Recorder
 	Metrics    *metrics.Metrics
 	Log        *slog.Logger
 	Now        func() time.Time
 
 	schemas schema.Checker
+	running running
 }
 
 // Recorder keeps decisions, and what came of them.
@@ -92,6 +94,8 @@ type Call struct {
 type passage struct {
 	*Gate
 	*Call
+	method      string      // of a request that is not a tool call
+	redactors   []string    // the plugins that changed the result
 	judged      policy.Call // holds a plugin's replacement arguments, once there are any
 	began       time.Time
 	stage       stage
@@ -118,6 +122,8 @@ func (g *Gate) begin(c *Call) *passage {
 // Call answers a tool call with a refusal or with the upstream's reply. An error
 // is the upstream's failure.
 func (g *Gate) Call(ctx context.Context, c *Call) (wire.Reply, error) {
+	ctx, tracked := g.track(ctx, c.Grant)
+	defer g.untrack(tracked)
 	p := g.begin(c)
 	refused := p.admit(ctx)
 	if refused != nil && refused.Code == policy.ApprovalPending && p.question != nil {
@@ -127,12 +133,29 @@ func (g *Gate) Call(ctx context.Context, c *Call) (wire.Reply, error) {
 			p, refused = p.judgeAgain(ctx)
 		}
 	}
+	if refused == nil {
+		refused = p.connect(ctx)
+	}
+	if cancelledByFreeze(ctx) {
+		refused = frozen(g.Frozen(p.Grant))
+	}
 	if refused = p.record(refused); refused != nil {
 		p.refund(ctx)
 		g.Metrics.Added(g.Now().Sub(p.began))
 		return refused.reply(p.id), nil
 	}
 	return p.forward(ctx)
+}
+
+// connect comes before the record, so that the log does not say allow of a call that has no server to go to.
+func (p *passage) connect(ctx context.Context) *refusal {
+	began := p.Now()
+	_, err := p.Upstream.Process(ctx)
+	p.began = p.began.Add(p.Now().Sub(began)) // a start is not the gateway's latency
+	if err != nil {
+		return unreachable(err)
+	}
+	return nil
 }
 
 func (p *passage) forward(ctx context.Context) (wire.Reply, error) {
@@ -149,9 +172,12 @@ func (p *passage) forward(ctx context.Context) (wire.Reply, error) {
 	if err == nil && withheld == nil && !p.Omit.Results {
 		reply, withheld = p.checkReply(ctx, reply)
 	}
+	if err != nil && cancelledByFreeze(ctx) {
+		withheld = interrupted(p.Tool)
+	}
 	p.conclude(reply, err, withheld, latency)
 	p.Metrics.Added(p.Now().Sub(p.began) - latency)
-	if err == nil && withheld != nil {
+	if withheld != nil && (err == nil || withheld.Code == policy.Frozen) {
 		return withheld.reply(p.id), nil
 	}
 	return reply, err
@@ -184,6 +210,9 @@ const (
 // admit runs the checks in order. The first refusal wins.
 func (p *passage) admit(ctx context.Context) *refusal {
 	p.stage = atPolicy
+	if r := p.checkOpen(); r != nil {
+		return r
+	}
 	if r := p.enforce(byPolicy(p.Rules.Judge(&p.judged))); r != nil {
 		return r
 	}
@@ -227,5 +256,5 @@ func (p *passage) enforce(r *refusal) *refusal {
 // anything is counted, run or recorded.
 func (g *Gate) Refuses(c *Call) bool {
 	p := g.begin(c)
-	return p.enforce(byPolicy(c.Rules.Judge(&p.judged))) != nil
+	return p.checkOpen() != nil || p.enforce(byPolicy(c.Rules.Judge(&p.judged))) != nil
 }

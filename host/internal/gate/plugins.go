@@ -114,8 +114,9 @@ func (p *passage) checkResult(ctx context.Context, result wire.Value) (wire.Valu
 			r = p.pluginFailed(refuse(policy.ResultWithheld, use.Rule, withheld, p.Tool, use.Name, "could not judge it. Do not simply repeat the call."), use, err)
 		case verdict.Decision != plugin.Allow:
 			r = refuse(policy.ResultWithheld, use.Rule, withheld, p.Tool, use.Name, "refused it"+because(verdict))
-		case verdict.Result != nil:
-			result = verdict.Result
+		case verdict.Result != nil && !bytes.Equal(verdict.Result, result):
+			result, p.redactors = verdict.Result, append(p.redactors, use.Name)
+			p.Metrics.Redaction(use.Name)
 		}
 		if p.enforce(r) != nil {
 			return nil, r

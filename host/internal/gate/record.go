@@ -20,7 +20,7 @@ func (p *passage) record(refused *refusal) *refusal {
 	d := audit.Decision{
 		Grant: p.Grant.Name, Labels: p.Grant.Labels, Upstream: p.Grant.Upstream, Tool: p.Tool,
 		Decision: audit.Allow, PolicyHash: p.Rules.Hash, Session: p.Session, Client: p.Client, ApprovalID: cmp.Or(p.approvalID, p.joined),
-		Resumes: p.resumed,
+		Resumes: p.resumed, Method: p.method,
 	}
 	if p.Capture { // as the agent sent them, since a replay runs the plugins again
 		d.Arguments = p.Rules.Redact(p.Arguments)
@@ -82,7 +82,7 @@ func (p *passage) forOperator(r *refusal) string {
 // conclude writes what came of a forwarded call. The tool has run by now, so a
 // failure to write cannot undo it; the next decision will meet the same failure.
 func (p *passage) conclude(reply wire.Reply, err error, withheld *refusal, latency time.Duration) {
-	o := audit.Outcome{Decision: p.id, Status: "ok", Latency: latency}
+	o := audit.Outcome{Decision: p.id, Status: "ok", Latency: latency, Redacted: p.redactors}
 	switch {
 	case notSent(err):
 		o.Status, o.Reason = "not_sent", err.Error()

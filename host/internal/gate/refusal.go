@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -12,11 +13,11 @@ import (
 // refusal is a denial with what only the gate knows about it.
 type refusal struct {
 	policy.Denial
-	stage       stage // set on one that report mode let through
-	approvalID  string
-	retryAfter  time.Duration
-	cause       error // for the operator, never the agent
-	upstreamErr error // set if the call could not be judged without its upstream
+	stage      stage // set on one that report mode let through
+	approvalID string
+	retryAfter time.Duration
+	cause      error // for the operator, never the agent
+	failure    error // if set, the client gets this as a JSON-RPC error
 }
 
 func byPolicy(d *policy.Denial) *refusal {
@@ -44,17 +45,37 @@ func cannot(what string) *refusal {
 // Unavailable denies a call whose grant cannot be known. It has no record, and so no id.
 func Unavailable(what string) wire.Reply { return cannot(what).reply("") }
 
+// unreachable refuses a call for its upstream's failure, or for want of room to start it.
 func unreachable(err error) *refusal {
 	r := refuse(policy.Unavailable, "", "%v", err)
-	r.upstreamErr = err
+	if failed, ok := errors.AsType[*wire.Error](err); ok && failed.Code == wire.CodePastBound {
+		r.Code = policy.CapacityReached
+	}
+	r.failure = err
 	return r
 }
 
 // reply words the refusal as a tool result, so that the model reads it.
 func (r *refusal) reply(id string) wire.Reply {
-	if r.upstreamErr != nil {
-		return wire.Failure(r.upstreamErr)
+	if r.failure != nil {
+		return wire.Failure(r.failure)
 	}
+	return wire.Reply{Result: failedResult("Policy violation: "+r.Reason).WithMeta(decisionKey, r.decision(id))}
+}
+
+// asError words the refusal of a request that has no tool result.
+func (r *refusal) asError(id string) wire.Reply {
+	if r.failure != nil {
+		return wire.Failure(r.failure)
+	}
+	failure := wire.Errorf(wire.CodeRefused, "%s", r.Reason)
+	failure.Data = wire.Empty.With(decisionKey, r.decision(id))
+	return wire.Failure(failure)
+}
+
+const decisionKey = "toolgate/decision"
+
+func (r *refusal) decision(id string) wire.Value {
 	decision := struct {
 		ID         string      `json:"id"`
 		Code       policy.Code `json:"code"`
@@ -65,7 +86,7 @@ func (r *refusal) reply(id string) wire.Reply {
 	if r.Hidden {
 		decision.Rule = policy.DefaultRule
 	}
-	return wire.Reply{Result: failedResult("Policy violation: "+r.Reason).WithMeta("toolgate/decision", wire.Encode(decision))}
+	return wire.Encode(decision)
 }
 
 func failedResult(text string) wire.Value {

@@ -75,22 +75,28 @@ func (v *Verifier) Configure(providers map[string]*config.Provider) {
 	}
 }
 
-// succeed keeps a subject if its rule and all before it are unchanged, since its
-// claims would then be mapped as they were.
+// succeed keeps a subject if its rule and all before it admit the same claims to the
+// same upstream. Its next request gets the policy and labels that the rule gives now.
 func (p *provider) succeed(old *provider) {
 	if p.JWKSFile == "" { // a file is read again
 		p.keys = old.keys
 	}
 	same := 0
-	for same < min(len(p.Rules), len(old.Rules)) && reflect.DeepEqual(p.Rules[same], old.Rules[same]) {
+	for same < min(len(p.Rules), len(old.Rules)) && admitSame(p.Rules[same], old.Rules[same]) {
 		same++
 	}
 	p.subjects = old.subjects
 	for _, s := range p.subjects {
 		if s.rule >= same {
 			s.end(errReloaded)
+		} else if !reflect.DeepEqual(p.Rules[:s.rule+1], old.Rules[:s.rule+1]) {
+			s.outdated = true
 		}
 	}
+}
+
+func admitSame(a, b config.ClaimRule) bool {
+	return a.Upstream == b.Upstream && reflect.DeepEqual(a.Claims, b.Claims)
 }
 
 // Close ends every subject's grant.

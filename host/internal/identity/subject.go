@@ -15,12 +15,13 @@ var errRemapped = errors.New("a newer token gave the subject another upstream, p
 // subject is the one grant that all of a subject's tokens share, so that more
 // tokens bring no more of any bound.
 type subject struct {
-	grant   *auth.Grant
-	rule    int       // the last rule that one of its tokens matched
-	issued  time.Time // of its newest token
-	expires time.Time // of its longest-lived token
-	timer   *time.Timer
-	end     func(cause error) // needs Verifier.mu
+	grant    *auth.Grant
+	rule     int       // the last rule that one of its tokens matched
+	issued   time.Time // of its newest token
+	expires  time.Time // of its longest-lived token
+	timer    *time.Timer
+	outdated bool              // a reload has changed the policy or labels that its rule gives
+	end      func(cause error) // needs Verifier.mu
 }
 
 // grantOf needs v.mu. A full provider refuses a newcomer, because making room
@@ -34,6 +35,10 @@ func (v *Verifier) grantOf(p *pass) (*auth.Grant, error) {
 	case s == nil:
 		s = v.start(p)
 	case s.mappedAs(p):
+		s.extend(p, v.now())
+	case s.outdated && !p.issued.Before(s.issued) && p.provider.Rules[p.rule].Upstream == s.grant.Upstream:
+		s.grant = s.grant.Remap(p.provider.Rules[p.rule].Policy, p.labels)
+		s.outdated = false
 		s.extend(p, v.now())
 	case p.issued.After(s.issued):
 		s.end(errRemapped)

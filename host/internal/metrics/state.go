@@ -8,11 +8,21 @@ import (
 
 // State is what is read at a scrape rather than counted.
 type State struct {
-	Connections        map[string]int  // by upstream
-	Failing            map[string]bool // likewise
-	PendingApprovals   int             // negative if the store cannot say
-	CertificateExpires time.Time       // zero without TLS
+	Upstreams          map[string]Upstream
+	Faults             map[string]bool // by the part of the gateway
+	Freezes            int
+	Restored           bool // one of them is that of a store which may lack revocations
+	ClosedGrants       int
+	DiskFree           int64     // negative if the system cannot say
+	PendingApprovals   int       // negative if the store cannot say
+	CertificateExpires time.Time // zero without TLS
 	ReloadFailed       bool
+}
+
+// Upstream is the state of one upstream.
+type Upstream struct {
+	Connections     int
+	Failing, Closed bool
 }
 
 type stateCollector func() State
@@ -26,10 +36,20 @@ func (read stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	flag := map[bool]float64{true: 1}
 	s := read()
-	for name, connections := range s.Connections {
+	for name, u := range s.Upstreams {
 		labels := prometheus.Labels{"upstream": name}
-		gauge("toolgate_upstream_connections", "Running processes or sessions.", float64(connections), labels)
-		gauge("toolgate_upstream_failing", "1 if the upstream failed and has not started since.", flag[s.Failing[name]], labels)
+		gauge("toolgate_upstream_connections", "Running processes or sessions.", float64(u.Connections), labels)
+		gauge("toolgate_upstream_failing", "1 if the upstream failed and has not started since.", flag[u.Failing], labels)
+		gauge("toolgate_upstream_closed", "1 if the upstream's policy or pins do not load, so that its calls are denied.", flag[u.Closed], labels)
+	}
+	for part, faulty := range s.Faults {
+		gauge("toolgate_fault", "1 while that part of the gateway has a fault, which 'toolgate status' explains.", flag[faulty], prometheus.Labels{"part": part})
+	}
+	gauge("toolgate_frozen", "Freezes in force.", float64(s.Freezes), nil)
+	gauge("toolgate_store_restored", "1 while the store is frozen because it may lack revocations.", flag[s.Restored], nil)
+	gauge("toolgate_grants_closed", "Grants whose own policy or token file does not load.", float64(s.ClosedGrants), nil)
+	if s.DiskFree >= 0 {
+		gauge("toolgate_disk_free_bytes", "Room left on the disk of data_dir.", float64(s.DiskFree), nil)
 	}
 	if s.PendingApprovals >= 0 {
 		gauge("toolgate_approvals_pending", "Requests that wait for a person.", float64(s.PendingApprovals), nil)

@@ -132,7 +132,7 @@ func (s *Server) decide(w http.ResponseWriter, r *http.Request) error {
 	}
 	answer := url.Values{"error": {"access_denied"}}
 	if r.PostForm.Get("decision") != "deny" {
-		grant, problem, err := s.consenting(req, strings.TrimSpace(r.PostForm.Get("token")))
+		grant, problem, err := s.consenting(r, req, strings.TrimSpace(r.PostForm.Get("token")))
 		if err != nil {
 			return err
 		}
@@ -168,9 +168,10 @@ func (s *Server) submitted(r *http.Request) (*request, error) {
 
 // consenting finds the grant, or has a problem that the person can correct. Only a
 // grant's own token counts, so that an issued token cannot beget others.
-func (s *Server) consenting(req *request, token string) (grant *auth.Grant, problem string, err error) {
+func (s *Server) consenting(r *http.Request, req *request, token string) (grant *auth.Grant, problem string, err error) {
 	grant, err = s.Grants.Authenticate(token)
 	if errors.Is(err, auth.ErrBadToken) {
+		s.BadToken(r, err)
 		return nil, err.Error(), nil
 	}
 	if err == nil && req.Upstream != "" && req.Upstream != grant.Upstream {

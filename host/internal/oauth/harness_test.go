@@ -33,7 +33,6 @@ const (
 type rig struct {
 	*Server
 	t             testing.TB
-	manager       auth.Manager
 	token, client string
 	now           time.Time
 	acts          sync.Map
@@ -45,17 +44,19 @@ func newRig(t testing.TB, keys string) *rig {
 	records, err := store.Scratch()
 	must(t, err)
 	t.Cleanup(func() { records.Close() })
-	r := &rig{t: t, manager: auth.Manager{Store: records, Config: cfg}, now: time.Now()}
-	_, r.token, err = r.manager.Create(t.Context(), auth.Grant{Name: "alice", Upstream: "box", Expires: time.Now().Add(time.Hour)})
-	must(t, err)
+	r := &rig{t: t, now: time.Now()}
 	log := slog.New(slog.DiscardHandler)
-	grants, err := auth.Open(t.Context(), records, nil, log)
+	grants, err := auth.New(auth.Options{Store: records, Log: log})
 	must(t, err)
+	must(t, grants.Follow(t.Context()))
 	t.Cleanup(grants.Close)
+	_, r.token, err = grants.Create(t.Context(), auth.Grant{Name: "alice", Upstream: "box", Expires: time.Now().Add(time.Hour)})
+	must(t, err)
 	r.Server, err = New(t.Context(), Options{
 		Config: func() *config.Config { return cfg }, Store: records, Grants: grants, Log: log,
-		Now:  func() time.Time { return r.now },
-		Note: func(act *audit.Act) error { r.acts.Store(act.Action, act.Subject); return nil },
+		BadToken: func(*http.Request, error) {},
+		Now:      func() time.Time { return r.now },
+		Note:     func(act *audit.Act) error { r.acts.Store(act.Action, act.Subject); return nil },
 	})
 	must(t, err)
 	r.client = r.registered(callback, "http://127.0.0.1:1/cb?x=1")

@@ -33,12 +33,13 @@ const (
 
 // Options are the parts that a Server stands on.
 type Options struct {
-	Config func() *config.Config // the configuration in force
-	Store  *store.Store
-	Grants *auth.Directory
-	Note   func(*audit.Act) error
-	Now    func() time.Time
-	Log    *slog.Logger
+	Config   func() *config.Config // the configuration in force
+	Store    *store.Store
+	Grants   *auth.Directory
+	Note     func(*audit.Act) error
+	BadToken func(*http.Request, error) // told of a token that the consent page refuses
+	Now      func() time.Time
+	Log      *slog.Logger
 }
 
 // Server issues and checks tokens.

@@ -137,8 +137,8 @@ func TestAccessTokensAreBoundAndExpire(t *testing.T) {
 
 func TestTokensDieWithTheirGrant(t *testing.T) {
 	for name, end := range map[string]func(*rig) error{
-		"revoked": func(r *rig) error { _, err := r.manager.Revoke(r.t.Context(), "alice"); return err },
-		"rotated": func(r *rig) error { _, _, err := r.manager.Rotate(r.t.Context(), "alice"); return err },
+		"revoked": func(r *rig) error { _, err := r.Grants.Revoke(r.t.Context(), "alice"); return err },
+		"rotated": func(r *rig) error { _, _, err := r.Grants.Rotate(r.t.Context(), "alice", false); return err },
 		"expired": func(*rig) error { time.Sleep(time.Hour); return nil },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -25,7 +25,9 @@ func (s *Set) loadPins() (problems diag.Problems) {
 			continue
 		}
 		pins, found := pin.Parse(diag.Short(path), text)
-		s.pins[name], problems = pins, append(problems, found...)
+		if problems = append(problems, found...); found.Err() == nil {
+			s.pins[name] = pins
+		}
 	}
 	return problems
 }

@@ -18,8 +18,8 @@ func (s *Server) listenAdmin(cfg *config.Config) error {
 		return os.RemoveAll(cfg.AdminURLFile()) // a gateway that was killed may have left it
 	}
 	handler, err := admin.New(cfg, admin.Options{
-		Current: s.current, Health: s.health, Store: s.store, Grants: s.grants, Gate: s.gate, Upstreams: s.pool,
-		Metrics: s.metrics.Handler(), Address: s.address, Now: time.Now, Log: s.log,
+		Service: s.ops, Gate: s.gate, Upstreams: s.pool, Metrics: s.metrics.Handler(), BadToken: s.noteBadToken,
+		Version: s.version, Address: s.address, Now: time.Now, Log: s.log,
 	})
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func (s *Server) listenAdmin(cfg *config.Config) error {
 		return fmt.Errorf("cannot open the admin listener: %w; change admin.listen in %s", err, cfg.Path)
 	}
 	server, url := s.serveHTTP(cfg, listener, handler)
-	s.AdminURL = url
+	s.admin, s.AdminURL = handler, url
 	s.closers = append(s.closers, func() error {
 		if shutDown(context.Background(), server, time.Second) != nil {
 			server.Close()
@@ -37,12 +37,4 @@ func (s *Server) listenAdmin(cfg *config.Config) error {
 		return os.RemoveAll(cfg.AdminURLFile())
 	})
 	return disk.Replace(cfg.AdminURLFile(), []byte(url+"\n"), 0o600)
-}
-
-func (s *Server) health() admin.Health {
-	status := s.Status()
-	return admin.Health{
-		Version: status.Version, URL: status.URL, Started: status.Started, Unready: status.Unready,
-		CertificateExpires: status.CertificateExpires, ReportMode: status.ReportMode, Reload: status.Reload,
-	}
 }

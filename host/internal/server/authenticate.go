@@ -10,6 +10,12 @@ import (
 
 // authenticate finds the grant behind a bearer token.
 func (s *Server) authenticate(r *http.Request, token string) (*auth.Grant, error) {
+	grant, err := s.findGrant(r, token)
+	s.noteBadToken(r, err)
+	return grant, err
+}
+
+func (s *Server) findGrant(r *http.Request, token string) (*auth.Grant, error) {
 	if s.oauth != nil && oauth.IsAccessToken(token) {
 		return s.oauth.Authenticate(r, token)
 	}

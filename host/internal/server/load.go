@@ -34,12 +34,26 @@ type Loader struct {
 
 // Load reports every problem at once. The Set is nil if one of them is an error.
 func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
-	cfg, problems := l.readConfig()
-	if cfg == nil {
+	set, problems := l.loadUsable(ctx, nil)
+	if set != nil && problems.Err() != nil {
+		set.Release()
 		return nil, problems
 	}
+	return set, problems
+}
+
+// loadUsable has no Set only if the configuration itself is wrong. Any other file that
+// does not load stays as it is in previous, which may be nil, or closes what uses it.
+func (l *Loader) loadUsable(ctx context.Context, previous *rules.Set) (*rules.Set, diag.Problems) {
+	cfg, fatal := l.readConfig()
+	if cfg == nil {
+		return nil, fatal
+	}
 	l.named = filesOf(cfg)
-	problems = slices.Concat(problems, cfg.Expand(os.LookupEnv), certs.Check(cfg), auth.Check(cfg.Grants), checkKeyFiles(cfg), admin.Check(cfg))
+	unusableTokens, sharedTokens := auth.Check(cfg.Grants)
+	unusableAdminTokens, sharedAdminTokens := admin.Check(cfg)
+	fatal = slices.Concat(fatal, cfg.Expand(os.LookupEnv), sharedTokens, sharedAdminTokens)
+	problems := slices.Concat(fatal, certs.Check(cfg), unusableTokens, checkKeyFiles(cfg), unusableAdminTokens)
 	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
 		if err := upstream.Check(cfg.Upstreams[name]); err != nil {
 			problems.Warn(cfg.Position("upstreams", name, "command"), "upstream %q will not start: %v", name, err)
@@ -50,7 +64,7 @@ func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
 		problems.Add(cfg.Position("data_dir"), "%v", err)
 		return nil, problems
 	}
-	if problems = append(problems, set.LoadAll(ctx)...); problems.Err() != nil {
+	if problems = append(problems, set.LoadAll(ctx, previous)...); fatal.Err() != nil {
 		set.Release()
 		return nil, problems
 	}

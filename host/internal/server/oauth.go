@@ -13,7 +13,7 @@ func (s *Server) startOAuth(ctx context.Context) (err error) {
 	if !s.Config().OAuth.Enabled {
 		return nil
 	}
-	s.oauth, err = oauth.New(ctx, oauth.Options{Config: s.Config, Store: s.store, Grants: s.grants, Note: s.audit.Note, Now: time.Now, Log: s.log})
+	s.oauth, err = oauth.New(ctx, oauth.Options{Config: s.Config, Store: s.store, Grants: s.grants, Note: s.audit.Note, BadToken: s.noteBadToken, Now: time.Now, Log: s.log})
 	if err != nil {
 		return err
 	}

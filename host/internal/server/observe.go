@@ -2,10 +2,14 @@ package server
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/webhook"
 )
 
@@ -39,16 +43,21 @@ func (s *Server) approvalLink(id string) string {
 }
 
 func (s *Server) metricsState() metrics.State {
-	status := s.Status()
-	state := metrics.State{
-		Connections: map[string]int{}, Failing: map[string]bool{},
-		CertificateExpires: status.CertificateExpires, ReloadFailed: status.Reload != nil && status.Reload.Error != "",
-	}
-	for name, health := range status.Upstreams {
-		state.Connections[name], state.Failing[name] = health.Connections, health.Fault != ""
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
+	status := s.Status(ctx)
+	state := metrics.State{
+		Upstreams: map[string]metrics.Upstream{}, Faults: map[string]bool{}, ClosedGrants: len(status.ClosedGrants),
+		Freezes: len(status.Frozen), Restored: slices.ContainsFunc(status.Frozen, func(f *auth.Freeze) bool { return f.Restored }),
+		DiskFree: disk.Free(s.Config().DataDir), CertificateExpires: status.CertificateExpires,
+		ReloadFailed: len(status.Problems) > 0 || status.Reload != nil && status.Reload.Error != "",
+	}
+	for name, u := range status.Upstreams {
+		state.Upstreams[name] = metrics.Upstream{Connections: u.Connections, Failing: u.Fault != "", Closed: u.Closed != ""}
+	}
+	for _, part := range ops.Parts() {
+		state.Faults[part] = status.Faults[part] != ""
+	}
 	var err error
 	if state.PendingApprovals, err = s.gate.Approvals.Count(ctx); err != nil {
 		state.PendingApprovals = -1

@@ -9,38 +9,40 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
-// Reloaded is what came of a reload.
-type Reloaded struct {
-	Time         time.Time `json:"time"`
-	Error        string    `json:"error,omitzero"` // if set, the state before it is still served
-	NeedsRestart []string  `json:"needs_restart"`  // keys that changed but are not in force
-}
-
-// Reload reads every file again and swaps in the result, or changes nothing.
+// Reload reads every file again and swaps in the result. A bad gateway.toml changes
+// nothing; another bad file leaves only what uses it as it was.
 func (s *Server) Reload(ctx context.Context) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	if s.draining.Load() {
 		return
 	}
-	outcome := &Reloaded{Time: time.Now()}
+	outcome := &ops.Reload{Time: time.Now()}
 	s.read, s.readAt = stamp(s.watched()), outcome.Time
-	var err error
-	if outcome.NeedsRestart, err = s.reload(ctx); err != nil {
+	needsRestart, unusable, err := s.reload(ctx)
+	switch outcome.NeedsRestart = needsRestart; {
+	case err != nil:
 		outcome.Error = err.Error()
 		if last := s.reloaded.Load(); last != nil {
 			outcome.NeedsRestart = last.NeedsRestart // still not in force
 		}
-		s.metrics.Reload("failed")
-		s.note("gateway.reload_failed", s.loader.Path, outcome.Error)
 		s.log.Error("reload failed; the previous configuration is still served", "error", err)
-	} else {
+	case len(unusable) > 0:
+		outcome.Error, outcome.Partial = unusable.Error(), true
+		s.log.Error("reload failed in part; what uses a bad file stays as it was, or is closed", "error", unusable)
+	default:
+		s.log.Info("reloaded")
+	}
+	if outcome.Error == "" {
 		s.metrics.Reload("ok")
 		s.note("gateway.reload", s.loader.Path, "")
-		s.log.Info("reloaded")
+	} else {
+		s.metrics.Reload("failed")
+		s.note("gateway.reload_failed", s.loader.Path, describeFailure(outcome))
 	}
 	if len(outcome.NeedsRestart) > 0 {
 		s.log.Warn("some changes need a restart", "keys", outcome.NeedsRestart)
@@ -48,60 +50,72 @@ func (s *Server) Reload(ctx context.Context) {
 	s.reloaded.Store(outcome)
 }
 
-func (s *Server) reload(ctx context.Context) (needsRestart []string, err error) {
+func describeFailure(outcome *ops.Reload) string {
+	if outcome.Partial {
+		return "the rest took effect: " + outcome.Error
+	}
+	return outcome.Error
+}
+
+func (s *Server) reload(ctx context.Context) (needsRestart []string, unusable diag.Problems, err error) {
 	old := s.set.Load()
-	set, problems := s.loader.Load(ctx)
+	set, problems := s.loader.loadUsable(ctx, old)
 	if set == nil {
-		return nil, problems
+		return nil, nil, problems
 	}
-	s.warn(problems)
 	needsRestart = keepFixed(set.Config, old.Config)
-	if err = s.loadStoredPolicies(ctx, set, old); err == nil {
-		err = certs.Check(set.Config).Err() // the files in force, which may not be those just named
-	}
-	if err == nil {
-		err = s.grants.Declare(ctx, set.Config.Grants)
-	}
-	if err != nil {
+	problems = append(problems, s.loadStoredPolicies(ctx, set, old)...)
+	if err := s.grants.Declare(ctx, set.Config.Grants); err != nil {
 		set.Release()
-		return nil, err
+		return nil, nil, err
 	}
-	// Only now, so that a failed reload keeps the old certificate too. It can fail
-	// only for a file that changed since the check, which brings another reload.
-	if err := s.certs.Reload(); err != nil {
-		s.log.Warn("the previous certificate is still served", "error", err)
+	// Only now, so that a failed reload keeps the old certificate too.
+	if err := s.certs.Reload(); err != nil && !slices.ContainsFunc(certs.Check(set.Config), func(p diag.Problem) bool { return slices.Contains(problems, p) }) {
+		problems.Add(set.Config.Position("tls"), "the previous certificate is still served: %v", err)
 	}
-	s.pool.Configure(set.Config, set.Sources())
-	s.set.Store(set)
+	s.swap(set)
 	s.identity.Configure(set.Config.Identity)
 	old.Release()
 	s.endpoint.AnnounceToolsChanged()
-	return needsRestart, nil
+	return needsRestart, s.noteProblems(ctx, problems), nil
 }
 
-// loadStoredPolicies loads the policies of grants that the file does not declare.
-// One that worked before and is broken now fails the reload; one that was broken
-// already only keeps its grant out. old is nil at the start.
-func (s *Server) loadStoredPolicies(ctx context.Context, set, old *rules.Set) error {
+// loadStoredPolicies loads the policies of grants that the file does not declare. old is nil at the start.
+func (s *Server) loadStoredPolicies(ctx context.Context, set, old *rules.Set) (problems diag.Problems) {
 	seen := map[string]bool{}
-	for _, grant := range s.grants.Grants() {
-		if grant.Declared || seen[grant.Policy] {
-			continue
-		}
-		seen[grant.Policy] = true
-		loaded, problems := set.Load(ctx, grant.Policy, diag.Position{File: "grant " + grant.Name})
-		if loaded == nil && old != nil && old.Has(grant.Policy) {
-			return problems
-		}
-		s.warn(problems)
+	for _, source := range set.Sources() {
+		seen[source] = true
 	}
-	return nil
+	for _, grant := range s.grants.Grants() {
+		if !grant.Declared && !seen[grant.Policy] {
+			seen[grant.Policy] = true
+			_, found := set.LoadOrKeep(ctx, old, grant.Policy, diag.Position{File: "grant " + grant.Name})
+			problems = append(problems, found...)
+		}
+	}
+	return problems
 }
 
-func (s *Server) warn(problems diag.Problems) {
+// noteProblems logs what a load that took effect has found, and returns the errors among it.
+func (s *Server) noteProblems(ctx context.Context, problems diag.Problems) (unusable diag.Problems) {
 	for _, problem := range problems {
-		s.log.Warn(problem.String())
+		if problem.Warning {
+			s.log.Warn(problem.String())
+		} else {
+			unusable = append(unusable, problem)
+		}
 	}
+	s.unusable.Store(&unusable)
+	set := s.set.Load()
+	for name := range set.Config.Upstreams {
+		if err := set.Fault(ctx, name); err != nil {
+			s.log.Error("an upstream is closed: its calls are denied until its files load", "upstream", name, "error", err)
+		}
+	}
+	for name, reason := range s.closedGrants(ctx, set) {
+		s.log.Error("a grant is closed until its files load", "grant", name, "error", reason)
+	}
+	return unusable
 }
 
 // keepFixed puts back the settings that only a restart can change, so that the

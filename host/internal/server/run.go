@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/acts"
 )
 
 // Run serves until ctx ends, and then lets running calls finish, for as long as
@@ -30,7 +28,15 @@ func (s *Server) Run(ctx, impatient context.Context) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	s.note("gateway.stop", s.version, "")
+	if err := s.flushRecords(context.Background(), time.Now().Add(badTokenInterval)); err != nil {
+		s.log.Error("some acts were not recorded", "error", err)
+	}
 	return errors.Join(err, s.close())
+}
+
+func (s *Server) flushRecords(ctx context.Context, now time.Time) error {
+	s.recordBadTokens(s.badTokens.due(now)...)
+	return s.acts.Flush(ctx)
 }
 
 // tend does the gateway's chores until ctx ends or a listener fails.
@@ -47,8 +53,9 @@ func (s *Server) tend(ctx context.Context) error {
 			return fmt.Errorf("the listener failed: %w", err)
 		case now := <-ticker.C:
 			s.heap.restIfIdle(now)
-			s.pool.EndGrants(s.grantEnded)
-			err := errors.Join(acts.Drain(ctx, s.store, s.audit), s.gate.Approvals.Sweep(ctx), s.publishStatus())
+			s.pool.EndGrants(s.grantEnded) // an expiry is no change in the store
+			s.logFaults()
+			err := errors.Join(s.control.Repair(), s.flushRecords(ctx, now), s.gate.Approvals.Sweep(ctx))
 			if text := fmt.Sprint(err); text != failure {
 				if failure = text; err != nil && ctx.Err() == nil {
 					s.log.Error("a chore failed, and will be tried again", "error", err)

@@ -2,6 +2,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -10,15 +11,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/acts"
+	"github.com/toolgate-mcp/toolgate/host/internal/admin"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/control"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/identity"
 	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
 	"github.com/toolgate-mcp/toolgate/host/internal/oauth"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
@@ -46,20 +52,30 @@ type Server struct {
 	certs     *certs.Manager
 	pool      *upstream.Pool
 	endpoint  *endpoint.Endpoint
+	acts      *acts.Recorder
+	ops       *ops.Service
+	control   *control.Server
+	admin     *admin.API // nil without an [admin] table
 	metrics   *metrics.Metrics
 	http      *http.Server
 	failed    chan error
 	assembled chan struct{} // closed once Start has set every field
+	serving   atomic.Bool   // set if Start has succeeded
 	draining  atomic.Bool
 	closers   []func() error // run last to first
 
-	published []byte // the status, as last written
-	announced bool   // whether the service manager has been told of readiness
+	announced bool              // whether the service manager has been told of readiness
+	logged    map[string]string // the faults that the log has reported
+	badTokens badTokens
+
+	swapping sync.Mutex      // held to replace set or configure the pool; guards frozen
+	frozen   map[string]bool // the freezes that the log has reported
 
 	reloading sync.Mutex // guards read, readAt and the loader
 	read      stamps     // of the files, before they were last read
 	readAt    time.Time
-	reloaded  atomic.Pointer[Reloaded] // nil before the first reload
+	reloaded  atomic.Pointer[ops.Reload]    // nil before the first reload
+	unusable  atomic.Pointer[diag.Problems] // the errors of the last load that took effect
 }
 
 // Config is the configuration in force.
@@ -81,7 +97,7 @@ func (s *Server) settled() *rules.Set {
 
 // note records what the gateway did by itself.
 func (s *Server) note(action, subject, detail string) {
-	if err := s.audit.Note(&audit.Act{Actor: "gateway", Action: action, Subject: subject, Detail: detail}); err != nil {
+	if err := s.acts.Record(context.Background(), audit.Act{Actor: "gateway", Action: action, Subject: subject, Detail: detail}); err != nil {
 		s.log.Error("an act was not recorded", "action", action, "error", err)
 	}
 }

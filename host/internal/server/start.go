@@ -2,22 +2,25 @@ package server
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/backup"
+	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/identity"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/practice"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
@@ -38,22 +41,24 @@ func Start(ctx context.Context, configPath, version string, log *slog.Logger) (*
 }
 
 func (s *Server) start(ctx context.Context) error {
-	set, problems := s.loader.Load(ctx)
+	set, problems := s.loader.loadUsable(ctx, nil)
 	if set == nil {
 		return problems
 	}
-	s.warn(problems)
 	s.set.Store(set)
 	s.onClose(func() { s.set.Load().Release() })
 	cfg := set.Config
+	if certs.Check(cfg).Err() != nil || problems.Err() != nil && !servesAnyone(ctx, set) {
+		return problems
+	}
 	if err := backup.CheckRestored(cfg.DataDir); err != nil {
 		return err
 	}
 	if err := s.openState(ctx, cfg); err != nil {
 		return err
 	}
-	if err := s.loadStoredPolicies(ctx, set, nil); err != nil {
-		return err
+	for _, problem := range s.noteProblems(ctx, append(problems, s.loadStoredPolicies(ctx, set, nil)...)) {
+		s.log.Error(problem.String())
 	}
 	key, err := s.store.Secret(ctx, "endpoint")
 	if err != nil {
@@ -61,6 +66,10 @@ func (s *Server) start(ctx context.Context) error {
 	}
 	s.pool = NewPool(cfg, s.version, s.log)
 	s.onClose(s.pool.Close)
+	s.ops = &ops.Service{
+		Current: s.current, DataDir: cfg.DataDir, Grants: s.grants, Approvals: s.gate.Approvals, Handles: s.gate.Handles,
+		Record: s.acts.Record, Gateway: s,
+	}
 	if err := s.tieHandlesToProcesses(ctx); err != nil {
 		return err
 	}
@@ -72,15 +81,32 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.listen(cfg); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, func() error { return errors.Join(os.Remove(cfg.URLFile()), os.Remove(statusPath(cfg))) })
-	if err := s.publishStatus(); err != nil {
-		return err
-	}
+	s.closers = append(s.closers, func() error { return os.RemoveAll(cfg.URLFile()) })
 	if err := s.listenAdmin(cfg); err != nil {
 		return err
 	}
+	if err := s.openControl(cfg); err != nil {
+		return err
+	}
+	s.serving.Store(true)
+	s.grantsChanged()
 	s.note("gateway.start", s.version, "")
 	return disk.Replace(cfg.URLFile(), []byte(s.URL+"\n"), 0o600)
+}
+
+// servesAnyone reports whether the bad files leave something to serve.
+func servesAnyone(ctx context.Context, set *rules.Set) bool {
+	for name := range set.Config.Upstreams {
+		if set.Fault(ctx, name) == nil {
+			return true
+		}
+	}
+	for _, g := range set.Config.Grants {
+		if _, err := set.For(ctx, g.Upstream, g.Policy); err == nil {
+			return true
+		}
+	}
+	return false
 }
 
 // NewPool is a pool of the configuration's upstreams, none of them started.
@@ -103,14 +129,24 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 	}
 	s.gate.Approvals = &approval.Desk{Store: s.store, Now: time.Now}
 	s.gate.Handles = &handle.Registry{Store: s.store, Now: time.Now}
+	used := audit.Exists(cfg.DataDir)
 	s.audit, err = audit.Open(cfg.DataDir, audit.Options{MaxSize: cfg.Bounds.AuditSize, MaxAge: cfg.Bounds.AuditAge, Now: time.Now, Log: s.log})
 	if err != nil {
 		return err
 	}
 	s.closers, s.gate.Audit = append(s.closers, s.audit.Close), s.audit
-	if s.grants, err = auth.Open(context.WithoutCancel(ctx), s.store, cfg.Grants, s.log); err != nil {
+	s.acts = &acts.Recorder{Store: s.store, Log: s.audit}
+	s.grants, err = auth.New(auth.Options{
+		Store: s.store, DataDir: cfg.DataDir, Declared: cfg.Grants, Log: s.log, Used: used, Changed: s.grantsChanged,
+		Froze: func(f *auth.Freeze) { s.note("freeze", f.Scope.String(), f.Reason) },
+	})
+	if err == nil {
+		err = s.grants.Follow(context.WithoutCancel(ctx))
+	}
+	if err != nil {
 		return err
 	}
+	s.gate.Frozen = s.grants.Frozen
 	s.onClose(s.grants.Close)
 	s.identity = identity.New(cfg.Identity, time.Now, s.log)
 	s.onClose(s.identity.Close)

@@ -1,93 +1,91 @@
 package server
 
 import (
-	"bytes"
-	"errors"
+	"cmp"
+	"context"
 	"fmt"
-	"io/fs"
-	"net"
 	"os"
-	"path/filepath"
-	"syscall"
-	"time"
 
-	"github.com/go-json-experiment/json"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
-	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
-// Status is how a gateway is doing.
-type Status struct {
-	Running            bool                       `json:"running"`
-	Unready            string                     `json:"unready,omitzero"` // why it refuses calls, if it does
-	Version            string                     `json:"version,omitzero"`
-	PID                int                        `json:"pid,omitzero"`
-	URL                string                     `json:"url,omitzero"`
-	Address            string                     `json:"address,omitzero"`
-	Started            time.Time                  `json:"started,omitzero"`
-	CertificateExpires time.Time                  `json:"certificate_expires,omitzero"`
-	Upstreams          map[string]upstream.Health `json:"upstreams"`
-	ReportMode         []string                   `json:"report_mode,omitzero"` // the policies that only report
-	Reload             *Reloaded                  `json:"reload,omitzero"`      // the last one
-}
-
-// statusFile lets the status command work without a credential or a listener.
-type statusFile struct {
-	Format int `json:"format"`
-	Status
-}
-
-const statusFormat = 1
-
-func statusPath(cfg *config.Config) string { return filepath.Join(cfg.DataDir, "status.json") }
+// leastRoom is the free space below which the disk counts as full: a few pages of the store.
+const leastRoom = 64 << 10
 
 // Status describes the running gateway.
-func (s *Server) Status() Status {
-	return Status{
+func (s *Server) Status(ctx context.Context) ops.Status {
+	set := s.current()
+	defer set.Release()
+	status := ops.Status{
 		Running: true, Unready: s.unready(), Version: s.version, PID: os.Getpid(), URL: s.URL + "/mcp", Address: s.address,
-		Started: s.started, CertificateExpires: s.certs.Expires(), Upstreams: s.pool.Health(), Reload: s.reloaded.Load(),
-		ReportMode: s.set.Load().Reporting(),
+		Started: s.started, CertificateExpires: s.certs.Expires(), Frozen: s.grants.Freezes(), Faults: s.faults(),
+		Upstreams: map[string]ops.UpstreamStatus{}, ClosedGrants: s.closedGrants(ctx, set),
+		ReportMode: set.Reporting(), Reload: s.reloaded.Load(),
 	}
+	for name, health := range s.pool.Health() {
+		u := ops.UpstreamStatus{Health: health}
+		if err := set.Fault(ctx, name); err != nil {
+			u.Closed = err.Error()
+		}
+		status.Upstreams[name] = u
+	}
+	for _, problem := range *s.unusable.Load() {
+		status.Problems = append(status.Problems, problem.String())
+	}
+	return status
 }
 
-// publishStatus writes only what has changed, to spare an appliance's flash.
-func (s *Server) publishStatus() error {
-	text := wire.Encode(statusFile{statusFormat, s.Status()})
-	if bytes.Equal(text, s.published) {
-		return nil
+// closedGrants are those that a file of their own keeps from working.
+func (s *Server) closedGrants(ctx context.Context, set *rules.Set) map[string]string {
+	closed := map[string]string{}
+	for name, err := range s.grants.Closed() {
+		closed[name] = err.Error()
 	}
-	err := disk.Replace(statusPath(s.Config()), text, 0o600)
-	if err == nil {
-		s.published = text
+	for _, g := range s.grants.Grants() {
+		if g.Policy == "" {
+			continue
+		}
+		if _, err := set.For(ctx, g.Upstream, g.Policy); err != nil {
+			closed[g.Name] = err.Error()
+		}
 	}
-	return err
+	return closed
 }
 
-// ReadStatus is the status of the gateway that serves cfg, from another process.
-func ReadStatus(cfg *config.Config) (Status, error) {
-	text, err := os.ReadFile(statusPath(cfg))
-	if errors.Is(err, fs.ErrNotExist) {
-		return Status{}, nil
-	} else if err != nil {
-		return Status{}, err
+// faults says what is wrong with each part that the gateway cannot do without.
+func (s *Server) faults() map[string]string {
+	faults := map[string]string{}
+	note := func(part, meaning string, err error) {
+		if err != nil {
+			faults[part] = fmt.Sprintf("%s: %v", meaning, err)
+		}
 	}
-	var file statusFile
-	if err := json.Unmarshal(text, &file); err != nil || file.Format != statusFormat {
-		return Status{}, fmt.Errorf("%s was not written by this version of toolgate; restart the gateway", statusPath(cfg))
+	if dataDir := s.Config().DataDir; diskIsFull(dataDir) {
+		faults[ops.PartDisk] = "the disk of " + dataDir + " is full"
 	}
-	if !file.alive() {
-		return Status{}, nil // the file outlived a gateway that was killed
-	}
-	return file.Status, nil
+	note(ops.PartStore, "the store cannot be used", cmp.Or(s.store.Lost(), s.store.Err(), s.grants.Err()))
+	note(ops.PartUnsaved, "a revocation or a freeze holds on this gateway, but is not stored yet", s.grants.Unsaved())
+	note(ops.PartAudit, "the audit log cannot be written, so calls are denied", s.audit.Err())
+	note(ops.PartCounters, "the limit counters cannot be written, so limited calls are denied", s.gate.Counters.Err())
+	return faults
 }
 
-func (s Status) alive() bool {
-	if errors.Is(syscall.Kill(s.PID, 0), syscall.ESRCH) {
-		return false
+func diskIsFull(folder string) bool {
+	free := disk.Free(folder)
+	return free >= 0 && free < leastRoom
+}
+
+// logFaults logs each fault when it begins and when it ends.
+func (s *Server) logFaults() {
+	now := s.faults()
+	for _, part := range ops.Parts() {
+		if was, is := s.logged[part] != "", now[part] != ""; is && !was {
+			s.log.Error("a fault began", "part", part, "error", now[part])
+		} else if was && !is {
+			s.log.Info("a fault has ended", "part", part)
+		}
 	}
-	conn, err := net.DialTimeout("tcp", s.Address, 2*time.Second)
-	return err == nil && conn.Close() == nil
+	s.logged = now
 }

@@ -1,0 +1,30 @@
+package admin
+
+import (
+	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+)
+
+func (a *api) freeze(r *request) (any, error) {
+	var scope auth.Scope
+	if err := r.decode(&scope); err != nil {
+		return nil, err
+	}
+	f, warning, err := run(a, r, ops.Freeze, scope)
+	return struct {
+		*auth.Freeze
+		Fault string `json:"fault,omitzero"`
+	}{f, warning}, err
+}
+
+func (a *api) unfreeze(r *request) (any, error) {
+	var scope auth.Scope
+	if err := r.decode(&scope); err != nil {
+		return nil, err
+	}
+	unfrozen, warning, err := run(a, r, ops.Unfreeze, scope)
+	return struct {
+		ops.Unfrozen
+		Fault string `json:"fault,omitzero"`
+	}{unfrozen, warning}, err
+}
