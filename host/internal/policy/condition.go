@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,12 +21,15 @@ const (
 
 // condition is one test of the values at a path.
 type condition struct {
-	path      *path
-	test      test
-	over      quantifier
-	ifMissing bool   // the answer for an absent or null value
-	secret    bool   // the path overlaps one that is redacted
-	phrase    string // completes "args.x must …"
+	path *path
+	test test
+	// composedTest is test with its operand in NFC. It is nil where no text is compared.
+	composedTest test
+	decomposed   bool // the operand is not in NFC
+	over         quantifier
+	ifMissing    truth  // the answer for an absent or null value
+	secret       bool   // the path overlaps one that is redacted
+	phrase       string // completes "args.x must …"
 }
 
 // conditions hold if each of them does.
@@ -60,10 +64,16 @@ func readCondition(readPath func(*jsonc.Node) *path, n *jsonc.Node, over quantif
 	if c.path == nil || n.ProblemCount() > before {
 		return nil
 	}
+	if op.comparesText {
+		c.composedTest = c.test
+		if composed := composeOperand(op.name, operand); composed != nil {
+			c.composedTest, c.decomposed = op.compile(composed), true
+		}
+	}
 	c.phrase = op.phrase + " " + diag.Clip(string(operand.Value()), maxOperand)
 	if op.name == "exists" {
-		c.phrase, c.ifMissing = "be given", !operand.Flag()
-		if c.ifMissing {
+		c.phrase, c.ifMissing = "be given", truthOf(!operand.Flag())
+		if c.ifMissing == yes {
 			c.phrase = "be left out"
 		}
 	}
@@ -84,7 +94,7 @@ func (c *condition) readDefault(n *jsonc.Node) {
 		n.Fail(`a null "default" is the same as none; remove it`)
 		return
 	}
-	holds, f := c.test(n.Value())
+	holds, f := c.judge(n.Value())
 	if f != nil && n.Kind == wire.List && c.path.fansOut() {
 		each := *c
 		each.path = &path{steps: []step{{index: anyIndex}}}
@@ -96,43 +106,83 @@ func (c *condition) readDefault(n *jsonc.Node) {
 	c.ifMissing = holds
 }
 
+// judge tests one value as sent and in NFC.
+func (c *condition) judge(v wire.Value) (truth, *fault) {
+	asSent, f := c.test(v)
+	if f != nil || c.composedTest == nil {
+		return truthOf(asSent), f
+	}
+	composed, exact := compose(v)
+	if !c.decomposed && bytes.Equal(composed, v) {
+		return truthOf(asSent), nil
+	}
+	inNFC, f := c.composedTest(composed)
+	if inNFC != asSent || !exact {
+		return ambiguous, f
+	}
+	return truthOf(asSent), f
+}
+
 // evaluate reads every value even when the answer is known, because a later one
 // may have the wrong type. The witness is the first value that settled the answer.
-func (c *condition) evaluate(call *Call) (holds bool, witness wire.Value, f *fault) {
-	settled := false
+func (c *condition) evaluate(call *Call) (holds truth, witness wire.Value, f *fault) {
+	holds = truthOf(c.over == everyElement)
 	f = c.path.visit(call, func(v wire.Value) (f *fault) {
 		answer := c.ifMissing
 		if !v.Missing() {
-			answer, f = c.test(v)
+			answer, f = c.judge(v)
 		}
-		if !settled && answer != bool(c.over) {
-			settled, witness = true, v
+		if c.over == everyElement && answer < holds || c.over == anyElement && answer > holds {
+			holds, witness = answer, v
 		}
 		return f
 	})
-	return settled != bool(c.over), witness, f
+	return holds, witness, f
 }
 
-// outcome is the first of some conditions that does not hold, if there is one.
+// outcome is what some conditions come to together, with the first that made it so unless they hold.
 type outcome struct {
+	truth   truth
 	failed  *condition
 	witness wire.Value
 }
 
-func (o outcome) holds() bool { return o.failed == nil }
+func (o outcome) holds() bool { return o.truth == yes }
 
-// evaluate reads every condition, for the same reason.
-func (cs conditions) evaluate(call *Call) (o outcome, _ *fault) {
+// weigh reads every condition, for the same reason.
+func (cs conditions) weigh(call *Call) (outcome, *fault) {
+	o := outcome{truth: yes}
 	for _, c := range cs {
 		holds, witness, f := c.evaluate(call)
 		if f != nil {
 			return outcome{failed: c}, f
 		}
-		if !holds && o.holds() {
-			o = outcome{c, witness}
+		if holds < o.truth {
+			o = outcome{holds, c, witness}
 		}
 	}
 	return o, nil
+}
+
+// evaluate is weigh for conditions that stand alone, where an ambiguous outcome is a fault.
+func (cs conditions) evaluate(call *Call) (outcome, *fault) {
+	o, f := cs.weigh(call)
+	if o.truth == ambiguous {
+		f = o.ambiguity()
+	}
+	return o, f
+}
+
+const notComposed = "is not in Unicode's composed form (NFC), and a server may read it as other text than the policy does; " +
+	"send it in NFC, with each accented letter as one character"
+
+// ambiguity blames the agent's text, unless it has nothing to mend.
+func (o outcome) ambiguity() *fault {
+	f := &fault{subject: o.failed.path.text, complaint: notComposed}
+	if composed, _ := compose(o.witness); o.failed.path.ofGrant() || bytes.Equal(composed, o.witness) {
+		f.complaint = "and the policy write the same text in different Unicode forms; ask the operator to write it in the composed form (NFC)"
+	}
+	return f
 }
 
 // explain says what the failed condition wants, and what it found.

@@ -79,6 +79,9 @@ func (l linter) checkTool(n *jsonc.Node) {
 	for _, r := range slices.Concat(n.Get("deny_if").Elements(), n.Get("approve_if").Elements()) {
 		l.canHold("this rule never matches", anyElement, r.Get("when"), r.Get("conditions"))
 	}
+	for _, r := range slices.Concat(n.Get("require").Elements(), n.Get("approve_if").Elements()) {
+		l.checkComposed(r.Get("when"), r.Get("conditions"))
+	}
 	l.checkLimits(n.Get("limits"))
 }
 
@@ -100,6 +103,7 @@ func (l linter) checkRequirements(list *jsonc.Node) {
 
 func (l linter) checkLimits(list *jsonc.Node) {
 	for _, n := range list.Elements() {
+		l.checkComposed(n.Get("when"))
 		l.canHold("this limit never applies", anyElement, n.Get("when"))
 		if increment, most := n.Get("increment").Count(maxWhole), n.Get("max").Count(maxWhole); increment > most {
 			l.problems.Warn(n.Get("increment").At, `a call takes %d but "max" is %d, so none ever fits; lower "increment" or raise "max"`, increment, most)
@@ -113,6 +117,7 @@ func (l linter) checkHandleRule(n *jsonc.Node) {
 			l.problems.Warn(name.At, "this handle rule never applies to %s, which is %s; correct the name, allow the tool or take it out here", quote(name.Text()), why)
 		}
 	}
+	l.checkComposed(n.Get("when"), n.Get("success"))
 	l.canHold("this handle rule never applies", anyElement, n.Get("when"))
 	l.canHold("no call counts as a success", everyElement, n.Get("success"))
 }

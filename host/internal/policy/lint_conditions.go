@@ -1,9 +1,8 @@
 package policy
 
 import (
+	"bytes"
 	"slices"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -28,7 +27,6 @@ func (l linter) canHold(consequence string, over quantifier, lists ...*jsonc.Nod
 	for _, list := range lists {
 		for _, n := range list.Elements() {
 			c := readClause(n, over)
-			l.checkAccents(c.operand)
 			if !l.checkList(consequence, c) {
 				return false
 			}
@@ -37,14 +35,21 @@ func (l linter) canHold(consequence string, over quantifier, lists ...*jsonc.Nod
 	return l.checkClash(consequence, over, lists)
 }
 
-func (l linter) checkAccents(operand *jsonc.Node) {
-	values, listed := oneOrMany(operand), map[string]bool{}
-	for _, n := range values {
-		listed[n.Literal.Text()] = true
-	}
-	for _, n := range values {
-		if !listed[norm.NFC.String(n.Literal.Text())] {
-			l.problems.Warn(n.At, "this text is not in Unicode's composed form (NFC), so it differs from the same letters as usually typed; retype it, or list both forms")
+// checkComposed warns of text whose usual spelling would be denied as ambiguous.
+// Under deny_if that is what the rule is for.
+func (l linter) checkComposed(lists ...*jsonc.Node) {
+	for _, list := range lists {
+		for _, n := range list.Elements() {
+			c := readClause(n, anyElement)
+			if !c.decomposed {
+				continue
+			}
+			for _, value := range oneOrMany(c.operand) {
+				composed, _ := compose(value.Value())
+				if both, _ := c.judge(composed); !bytes.Equal(composed, value.Value()) && (both == ambiguous || c.op != "in" && c.op != "not_in") {
+					l.problems.Warn(value.At, "this text is not in Unicode's composed form (NFC), so a call that has the same letters as usually typed is denied; retype it, or list both forms")
+				}
+			}
 		}
 	}
 }
@@ -91,7 +96,7 @@ func (l linter) checkClash(consequence string, over quantifier, lists []*jsonc.N
 
 // satisfiable is false only if no value, nor the lack of one, meets all of same.
 func satisfiable(same []clause) bool {
-	if !slices.ContainsFunc(same, func(c clause) bool { return !c.ifMissing }) {
+	if !slices.ContainsFunc(same, func(c clause) bool { return c.ifMissing == no }) {
 		return true
 	}
 	meetsAll := func(candidate *jsonc.Node) bool { return meets(candidate.Value(), same) }

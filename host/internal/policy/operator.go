@@ -17,23 +17,24 @@ type test func(wire.Value) (holds bool, f *fault)
 
 // operator is the "op" of a condition.
 type operator struct {
-	name    string
-	phrase  string // completes "args.x must …"
-	compile func(operand *jsonc.Node) test
+	name         string
+	phrase       string // completes "args.x must …"
+	comparesText bool
+	compile      func(operand *jsonc.Node) test
 }
 
 var operators = []operator{
-	{"eq", "be", compileEqual},
-	{"neq", "differ from", negated(compileEqual)},
-	{"lt", "be less than", ordered(func(order int) bool { return order < 0 })},
-	{"lte", "be at most", ordered(func(order int) bool { return order <= 0 })},
-	{"gt", "be more than", ordered(func(order int) bool { return order > 0 })},
-	{"gte", "be at least", ordered(func(order int) bool { return order >= 0 })},
-	{"in", "be one of", compileIn},
-	{"not_in", "be none of", negated(compileIn)},
-	{"exists", "be", compileExists},
-	{"regex", "match the pattern", compileRegex},
-	{"contains", "contain", compileContains},
+	{"eq", "be", true, compileEqual},
+	{"neq", "differ from", true, negated(compileEqual)},
+	{"lt", "be less than", false, ordered(func(order int) bool { return order < 0 })},
+	{"lte", "be at most", false, ordered(func(order int) bool { return order <= 0 })},
+	{"gt", "be more than", false, ordered(func(order int) bool { return order > 0 })},
+	{"gte", "be at least", false, ordered(func(order int) bool { return order >= 0 })},
+	{"in", "be one of", true, compileIn},
+	{"not_in", "be none of", true, negated(compileIn)},
+	{"exists", "be", false, compileExists},
+	{"regex", "match the pattern", true, compileRegex},
+	{"contains", "contain", true, compileContains},
 }
 
 func readOperator(n *jsonc.Node) *operator {
@@ -204,12 +205,16 @@ func hasPart(text, part []byte, equals test) (bool, *fault) {
 		return found, nil
 	}
 	list, _ := wire.Parse(bytes.Clone(text), wire.DefaultDepth) // absent if it is only text
-	inList := false
-	for element := range list.Elements() {
-		same, _ := equals(element) // an element of another type is not the part
-		inList = inList || same
+	inList := func(list wire.Value) bool {
+		for element := range list.Elements() {
+			if same, _ := equals(element); same { // an element of another type is not the part
+				return true
+			}
+		}
+		return false
 	}
-	if list != nil && inList != found || list == nil && isPythonJSON(text) {
+	composed, _ := compose(list) // its own escapes may hide a decomposed letter
+	if list != nil && (inList(list) != found || inList(composed) && !found) || list == nil && isPythonJSON(text) {
 		return false, &fault{complaint: "is a string that holds a JSON list, which a server may read as either; send a real list or plain text"}
 	}
 	return found, nil

@@ -74,6 +74,7 @@ func (p *Policy) read(root *jsonc.Node) {
 		checkToolName(n)
 		p.tools[n.Name] = p.readTool(n)
 	}
+	p.indexToolNames()
 }
 
 const paddedName = "%s would match no tool; remove the space around the name"

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -119,7 +120,7 @@ func (p *path) overlaps(other *path) bool {
 		if (a.name == "") != (b.name == "") {
 			break // they disagree about the shape, and redaction then takes the whole value
 		}
-		if !strings.EqualFold(a.name, b.name) || a.index != b.index && a.index != anyIndex && b.index != anyIndex {
+		if !sameName(a.name, b.name) || a.index != b.index && a.index != anyIndex && b.index != anyIndex {
 			return false
 		}
 	}
@@ -202,6 +203,13 @@ func member(object wire.Value, name string) (wire.Value, *fault) {
 	found, lookalike := object.Lookup(name)
 	if lookalike != "" {
 		return nil, &fault{complaint: fmt.Sprintf("has the name %s, which differs only by case from %s; use that spelling alone", quote(lookalike), quote(name))}
+	}
+	if hasOtherForms(name) {
+		for sent := range object.Members() {
+			if sent != name && sameName(sent, name) {
+				return nil, &fault{complaint: fmt.Sprintf("has the name %+q, which is another Unicode form of %+q; use that spelling alone", diag.Clip(sent, maxQuoted), name)}
+			}
+		}
 	}
 	return found, nil
 }

@@ -30,6 +30,7 @@ type Policy struct {
 	limits      []*Limit
 	plugins     []*PluginUse
 	handleRules map[string][]*handleRule // by tool
+	spellings   map[string][]string      // the names of tools as written, by their NFC
 }
 
 // tool is everything that applies to one tool, with all_tools folded in.
@@ -83,6 +84,9 @@ func (p *Policy) Judge(c *Call) *Denial {
 		d.Hidden = true
 		return d
 	}
+	if d := p.respelled(c.Tool); d != nil {
+		return d
+	}
 	t := p.tool(c.Tool)
 	if t.deniedBy != "" {
 		return toolDenial(c.Tool, t.deniedBy, t.reason)
@@ -107,11 +111,11 @@ func (p *Policy) Approval(c *Call) (rule string, d *Denial) {
 	t := p.tool(c.Tool)
 	rule = t.approvalBy
 	for _, r := range t.approveIf {
-		applies, o, d := r.evaluate(c)
+		met, _, d := r.triggers(c, yes)
 		if d != nil {
 			return cmp.Or(rule, r.pointer), d
 		}
-		if applies && o.holds() {
+		if met {
 			rule = cmp.Or(rule, r.pointer)
 		}
 	}

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -56,7 +55,7 @@ func appendRedactedObject(out, object wire.Value, steps []step) wire.Value {
 	out, separator := append(out, '{'), ""
 	for name, value := range object.Members() {
 		out, separator = append(wire.AppendQuote(append(out, separator...), name), ':'), ","
-		if strings.EqualFold(name, steps[0].name) {
+		if sameName(name, steps[0].name) {
 			out = appendRedacted(out, value, steps[1:])
 		} else {
 			out = append(out, value...)

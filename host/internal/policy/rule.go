@@ -31,29 +31,39 @@ func readRules(list *jsonc.Node, over quantifier, reason string, redacted []*pat
 	return rules
 }
 
-// evaluate reads the conditions only if the rule applies. The denial is for a fault.
-func (r *rule) evaluate(c *Call) (applies bool, o outcome, d *Denial) {
-	o, f := r.when.evaluate(c)
-	if applies = o.holds(); applies {
-		o, f = r.conditions.evaluate(c)
+// triggers reports whether the rule applies and its conditions come to on: no for
+// require, and yes for the others. It reads them only if the rule may apply. The
+// denial is for a fault, or for an answer that depends on the form of some text.
+func (r *rule) triggers(c *Call, on truth) (_ bool, o outcome, d *Denial) {
+	when, f := r.when.weigh(c)
+	if when.truth != no {
+		o, f = r.conditions.weigh(c)
 	}
-	if f != nil {
-		return false, o, f.denial(c, r.pointer, r.onDeny)
+	switch {
+	case f != nil:
+	case when.truth == no || o.truth != on && o.truth != ambiguous:
+		return false, o, nil
+	case when.truth == ambiguous:
+		f = when.ambiguity()
+	case o.truth == ambiguous:
+		f = o.ambiguity()
+	default:
+		return true, o, nil
 	}
-	return applies, o, nil
+	return false, o, f.denial(c, r.pointer, r.onDeny)
 }
 
 func (r *rule) require(c *Call) *Denial {
-	applies, o, d := r.evaluate(c)
-	if applies && !o.holds() {
+	unmet, o, d := r.triggers(c, no)
+	if unmet {
 		return argumentDenial(c, r.pointer, o.explain(), r.onDeny)
 	}
 	return d
 }
 
 func (r *rule) forbid(c *Call) *Denial {
-	applies, o, d := r.evaluate(c)
-	if applies && o.holds() {
+	met, _, d := r.triggers(c, yes)
+	if met {
 		return argumentDenial(c, r.pointer, "the policy forbids "+slices.Concat(r.when, r.conditions).describe(), r.onDeny)
 	}
 	return d

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -55,6 +57,10 @@ func (r *handleRule) step(c *Call) (s Step, f *fault) {
 			if s.IDs, f = appendIDs(s.IDs, p, c, r.optional || r.role == Create); f != nil {
 				return s, f
 			}
+		}
+		// To a server that composes it, such a name could be that of another grant's handle.
+		if r.role == Create && slices.ContainsFunc(s.IDs, func(id string) bool { return !norm.NFC.IsNormalString(id) }) {
+			return s, &fault{subject: p.text, complaint: notComposed}
 		}
 	}
 	seconds, f := r.seconds.of(c)
