@@ -33,8 +33,8 @@ legal but probably wrong. Warnings alone leave the exit status 0.`,
 			if err != nil {
 				return err
 			}
-			if len(policies) == 0 && set != nil {
-				problems = append(problems, checkStoredPolicies(ctx, set, live)...)
+			if set != nil {
+				problems = append(problems, checkWithGrants(ctx, set, len(policies) == 0, live)...)
 			}
 			if live && problems.Err() == nil {
 				found, err := a.checkLive(ctx, set, upstream, policies)

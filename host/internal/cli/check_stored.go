@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,12 +18,48 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
-// checkStoredPolicies loads the policies of created grants, as a reload does.
-func checkStoredPolicies(ctx context.Context, set *rules.Set, live bool) (problems diag.Problems) {
-	grants, err := storedGrants(ctx, set.Config, live)
-	if err != nil {
-		problems.Warn(diag.Position{File: set.Config.Path}, "the policies of created grants were not checked: %v", err)
+// checkWithGrants compares the labels that the loaded policies read with those that
+// grants have. For the whole configuration, it first loads the policies of created grants.
+func checkWithGrants(ctx context.Context, set *rules.Set, whole, live bool) (problems diag.Problems) {
+	if len(set.Config.Upstreams) == 0 { // a policy on its own
+		return nil
 	}
+	grants, err := storedGrants(ctx, set.Config, live)
+	if whole {
+		if err != nil {
+			problems.Warn(diag.Position{File: set.Config.Path}, "the policies of created grants were not checked: %v", err)
+		}
+		problems = append(problems, loadStoredPolicies(ctx, set, grants)...)
+	}
+	labels := labelsInUse(set.Config, grants)
+	for _, source := range slices.Sorted(slices.Values(set.Sources())) {
+		if loaded, _ := set.Load(ctx, source, diag.Position{}); loaded != nil { // its problems are in already
+			problems = append(problems, loaded.CompareLabels(labels)...)
+		}
+	}
+	return problems
+}
+
+// labelsInUse is the labels of declared grants, created grants and identity rules.
+func labelsInUse(cfg *config.Config, created []*auth.Grant) []string {
+	all := map[string]string{}
+	for _, g := range cfg.Grants {
+		maps.Copy(all, g.Labels)
+	}
+	for _, g := range created {
+		maps.Copy(all, g.Labels)
+	}
+	for _, provider := range cfg.Identity {
+		for _, rule := range provider.Rules {
+			maps.Copy(all, rule.Labels)
+			maps.Copy(all, rule.ClaimLabels)
+		}
+	}
+	return slices.Sorted(maps.Keys(all))
+}
+
+// loadStoredPolicies loads the policies of created grants, as a reload does.
+func loadStoredPolicies(ctx context.Context, set *rules.Set, grants []*auth.Grant) (problems diag.Problems) {
 	for _, g := range grants {
 		if g.Status() == "active" && !slices.Contains(set.Sources(), g.Policy) {
 			_, found := set.Load(ctx, g.Policy, diag.Position{File: "grant " + g.Name})

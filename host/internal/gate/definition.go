@@ -6,13 +6,13 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 )
 
-// checkDefinition holds the tool to its pin, and the arguments to its schema.
+// checkDefinition holds the tool to its pin, and its guards and the arguments to its schema.
 func (p *passage) checkDefinition(ctx context.Context) *refusal {
-	rule := p.Rules.ValidatesArguments(p.Tool)
+	rule, guarded := p.Rules.ValidatesArguments(p.Tool), len(p.Rules.GuardRules(p.Tool)) > 0
 	if p.Omit.Schema {
-		rule = ""
+		rule, guarded = "", false
 	}
-	if rule == "" && p.Pins == nil {
+	if rule == "" && !guarded && p.Pins == nil {
 		return nil
 	}
 	definition, err := p.Upstream.Definition(ctx, p.Tool)
@@ -21,6 +21,11 @@ func (p *passage) checkDefinition(ctx context.Context) *refusal {
 	}
 	if p.Pins != nil && (definition == nil || !p.Pins.Holds(p.Tool, definition)) {
 		return refuse(policy.ToolChanged, "", "%s is not the tool that the operator reviewed: it is new, changed or gone. Ask the operator to review and pin it.", p.Tool)
+	}
+	if guarded {
+		if r := p.enforce(byPolicy(p.Rules.CheckGuards(p.Tool, definition.Get("inputSchema")))); r != nil {
+			return r
+		}
 	}
 	if rule == "" {
 		return nil

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
@@ -157,7 +156,7 @@ func (t *Ticket) resolve(get getter, steps []policy.Step) error {
 				return err
 			}
 			if !t.owns(h) {
-				return deny(policy.NotOwner, c.Rule, "you have no %s %s. Use one that you created and that is still alive, or create one.", c.Kind.Name, quoted(id))
+				return deny(policy.NotOwner, c.Rule, "you have no %s %s. Use one that you created and that is still alive, or create one.", c.Kind.Name, c.Quote(id))
 			}
 			if t.Named == nil {
 				t.Named = h
@@ -169,8 +168,6 @@ func (t *Ticket) resolve(get getter, steps []policy.Step) error {
 	}
 	return nil
 }
-
-func quoted(id string) string { return fmt.Sprintf("%q", diag.Clip(id, 80)) }
 
 func (t *Ticket) reserve(tx store.Tx) (err error) {
 	for i := range t.claims {
@@ -268,12 +265,12 @@ func (t *Ticket) checkNames(tx store.Tx, c *claim, h *Handle) error {
 		case err != nil:
 			return err
 		case holder == nil && t.registry.busy.has(h.nameKey(id)):
-			return deny(policy.NotOwner, c.Rule, "a call that is still running uses the name %s. Choose another name for the %s.", quoted(id), h.Kind)
+			return deny(policy.NotOwner, c.Rule, "a call that is still running uses the name %s. Choose another name for the %s.", c.Quote(id), h.Kind)
 		case holder == nil && !kept:
 		case holder != nil && holder.GrantID == h.GrantID:
-			return deny(policy.ArgumentDenied, c.Rule, "you already have a %s %s. Use it, or choose another name.", h.Kind, quoted(id))
+			return deny(policy.ArgumentDenied, c.Rule, "you already have a %s %s. Use it, or choose another name.", h.Kind, c.Quote(id))
 		default:
-			return deny(policy.NotOwner, c.Rule, "the name %s is not yours to take. Choose another name for the %s.", quoted(id), h.Kind)
+			return deny(policy.NotOwner, c.Rule, "the name %s is not yours to take. Choose another name for the %s.", c.Quote(id), h.Kind)
 		}
 	}
 	return nil

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -29,6 +28,7 @@ type condition struct {
 	over         quantifier
 	ifMissing    truth  // the answer for an absent or null value
 	secret       bool   // the path overlaps one that is redacted
+	unquoted     bool   // the path's names say that it leads to a secret
 	phrase       string // completes "args.x must …"
 }
 
@@ -70,7 +70,10 @@ func readCondition(readPath func(*jsonc.Node) *path, n *jsonc.Node, over quantif
 			c.composedTest, c.decomposed = op.compile(composed), true
 		}
 	}
-	c.phrase = op.phrase + " " + diag.Clip(string(operand.Value()), maxOperand)
+	c.phrase = op.phrase + " " + show(operand.Value(), maxOperand)
+	if c.unquoted = c.path.namesSecret(); c.unquoted && slices.Contains([]string{"eq", "neq", "in", "not_in"}, op.name) {
+		c.phrase = notShown // the operand may be the secret itself
+	}
 	if op.name == "exists" {
 		c.phrase, c.ifMissing = "be given", truthOf(!operand.Flag())
 		if c.ifMissing == yes {
@@ -191,16 +194,18 @@ func (o outcome) explain() string {
 	switch kind := o.witness.Kind(); {
 	case o.witness.Missing():
 		found = ", but it is missing"
-	case !c.secret && !c.path.ofGrant() && kind != wire.List && kind != wire.Object:
-		found = ", but it is " + diag.Clip(string(o.witness), maxQuoted)
+	case !c.secret && !c.unquoted && !c.path.ofGrant() && kind != wire.List && kind != wire.Object:
+		found = ", but it is " + show(o.witness, maxQuoted)
 	}
 	return fmt.Sprintf("%s must %s%s", c.path.text, c.wording(), found)
 }
 
+const notShown = "meet a condition that is not shown"
+
 // wording leaves out the operand of a secret condition, which may equal the secret.
 func (c *condition) wording() string {
 	if c.secret {
-		return "meet a condition that is not shown"
+		return notShown
 	}
 	return c.phrase
 }

@@ -5,7 +5,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // Code is the kind of a denial, as agents and the decision log see it.
@@ -46,9 +48,25 @@ const (
 	maxOperand  = 400
 )
 
-func quote(text string) string { return strconv.Quote(diag.Clip(text, maxQuoted)) }
+// clip masks first, since the start of a credential may not be known for one.
+func clip(text string, most int) string { return diag.Clip(credential.Mask(text), most) }
 
-func toolName(tool string) string { return diag.Visible(diag.Clip(tool, maxToolName)) }
+func quote(text string) string { return strconv.Quote(clip(text, maxQuoted)) }
+
+// show is a value as JSON for a message. A string is masked as the server would
+// read it, or its escapes could hide a credential.
+func show(v wire.Value, most int) string {
+	if v.Kind() != wire.String {
+		return clip(string(v), most)
+	}
+	text := v.Text()
+	if masked := credential.Mask(text); masked != text {
+		v = wire.Quote(masked)
+	}
+	return diag.Clip(string(v), most)
+}
+
+func toolName(tool string) string { return diag.Visible(clip(tool, maxToolName)) }
 
 // withNote adds the policy author's words to a sentence.
 func withNote(sentence, note string) string { return strings.TrimSpace(sentence + " " + note) }

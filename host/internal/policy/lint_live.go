@@ -22,9 +22,11 @@ func (p *Policy) CompareWith(upstream string, schemas map[string]wire.Value) dia
 	}
 	c.checkPaths(p.root.Get("redact"), c.tools)
 	c.checkPaths(p.root.Get("all_tools"), c.tools)
+	c.checkGuards(p.sharedGuards, c.tools, false)
 	for _, n := range p.root.Get("tools").Members() {
 		if c.hasTool(n.Name, n.NameAt) {
 			c.checkPaths(n, []string{n.Name})
+			c.checkGuards(p.tools[n.Name].guards, []string{n.Name}, true)
 		}
 	}
 	for _, entry := range p.handleEntries() {
@@ -59,22 +61,21 @@ func suggest(name string, known []string) string {
 	return "the nearest is " + quote(diag.Nearest(name, known))
 }
 
-// freeText is the keys under which a string is never a path.
-var freeText = []string{"value", "default", "on_deny", "reason", "counter", "plugins", "tool", "omit"}
-
 // checkPaths warns of each argument path under n that none of the tools has.
 func (c *comparison) checkPaths(n *jsonc.Node, tools []string) {
-	if n == nil {
-		return
-	}
-	if p, ok := parsePath(n.Literal.Text()); ok && !p.ofGrant() && !p.ofResult {
-		c.checkPath(p, n.At, tools)
-	}
-	for _, child := range n.Children {
-		if !slices.Contains(freeText, child.Name) {
-			c.checkPaths(child, tools)
+	eachPath(n, func(p *path, at diag.Position) {
+		if !p.ofGrant() && !p.ofResult {
+			c.checkPath(p, at, tools)
 		}
+	})
+}
+
+// lacks starts a sentence that ends with an argument.
+func (c *comparison) lacks(tools []string) string {
+	if len(tools) == 1 {
+		return fmt.Sprintf("%s of upstream %q has no argument", quote(tools[0]), c.upstream)
 	}
+	return fmt.Sprintf("no tool of upstream %q has the argument", c.upstream)
 }
 
 func (c *comparison) checkPath(p *path, at diag.Position, tools []string) {
@@ -82,10 +83,7 @@ func (c *comparison) checkPath(p *path, at diag.Position, tools []string) {
 	for _, tool := range tools {
 		shapes = append(shapes, shape{c.schemas[tool], c.schemas[tool]})
 	}
-	subject := fmt.Sprintf("no tool of upstream %q has the argument", c.upstream)
-	if len(tools) == 1 {
-		subject = fmt.Sprintf("%s of upstream %q has no argument", quote(tools[0]), c.upstream)
-	}
+	subject := c.lacks(tools)
 	for _, s := range p.steps {
 		next := enter(shapes, s)
 		switch {

@@ -111,6 +111,7 @@ func (p *Policy) readAllTools(n *jsonc.Node) {
 	}
 	p.unlisted.schemaBy = readValidation(n, "")
 	p.unlisted.limits, p.unlisted.plugins = readLimits(n.Get("limits"), "", p.redacted), readPlugins(n.Get("plugins"))
+	p.sharedGuards = readGuards(n.Get("plugins"))
 	for _, l := range p.unlisted.limits {
 		l.allTools = true
 	}
@@ -133,6 +134,7 @@ func (p *Policy) readTool(n *jsonc.Node) *tool {
 	t.approveIf = readRules(n.Get("approve_if"), anyElement, t.reason, p.redacted)
 
 	limits, plugins := readLimits(n.Get("limits"), t.reason, p.redacted), readPlugins(n.Get("plugins"))
+	t.guards = readGuards(n.Get("plugins"))
 	if rate := n.Get("rate_limit"); rate != nil {
 		limits = append(limits, readRateLimit(rate, n.Name, t.reason))
 	}

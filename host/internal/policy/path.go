@@ -2,10 +2,12 @@ package policy
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -113,6 +115,14 @@ func (p *path) ofGrant() bool { return len(p.steps) == 0 && !p.ofResult }
 // fansOut reports whether p has a [*], and so may name many values.
 func (p *path) fansOut() bool { return strings.Contains(p.text, "[*]") }
 
+// namesSecret reports whether a name in p is that of a secret, or of several.
+func (p *path) namesSecret() bool {
+	return slices.ContainsFunc(p.steps, func(s step) bool { return credential.IsName(s.name) || secretName.MatchString(s.name) })
+}
+
+// secretName adds to credential.IsName what is common among arguments. It leaves out max_tokens, which is a count.
+var secretName = regexp.MustCompile(`(?i)(passw(or)?d|passphrase|api_?key|credential|secret)s?$|^(tokens|pwd|pass)$`)
+
 // overlaps reports whether one path can name a value at or under the other's.
 func (p *path) overlaps(other *path) bool {
 	for i := range min(len(p.steps), len(other.steps)) {
@@ -207,7 +217,7 @@ func member(object wire.Value, name string) (wire.Value, *fault) {
 	if hasOtherForms(name) {
 		for sent := range object.Members() {
 			if sent != name && sameName(sent, name) {
-				return nil, &fault{complaint: fmt.Sprintf("has the name %+q, which is another Unicode form of %+q; use that spelling alone", diag.Clip(sent, maxQuoted), name)}
+				return nil, &fault{complaint: fmt.Sprintf("has the name %+q, which is another Unicode form of %+q; use that spelling alone", clip(sent, maxQuoted), name)}
 			}
 		}
 	}

@@ -20,17 +20,18 @@ type Policy struct {
 	// NeedsOwnProcess says that only a process per grant keeps agents apart.
 	NeedsOwnProcess bool
 
-	root        *jsonc.Node // nil for DenyAll
-	tools       map[string]*tool
-	unlisted    *tool
-	hidden      map[string]string // tool name or "*" to its rule
-	hideDenied  bool
-	methods     methodSet
-	redacted    []*path
-	limits      []*Limit
-	plugins     []*PluginUse
-	handleRules map[string][]*handleRule // by tool
-	spellings   map[string][]string      // the names of tools as written, by their NFC
+	root         *jsonc.Node // nil for DenyAll
+	tools        map[string]*tool
+	unlisted     *tool
+	hidden       map[string]string // tool name or "*" to its rule
+	hideDenied   bool
+	methods      methodSet
+	redacted     []*path
+	limits       []*Limit
+	plugins      []*PluginUse
+	sharedGuards []*guard                 // under all_tools
+	handleRules  map[string][]*handleRule // by tool
+	spellings    map[string][]string      // the names of tools as written, by their NFC
 }
 
 // tool is everything that applies to one tool, with all_tools folded in.
@@ -44,6 +45,7 @@ type tool struct {
 	approveIf  []*rule
 	limits     []*Limit
 	plugins    []*PluginUse
+	guards     []*guard // its own
 }
 
 // PluginUse is an entry of a "plugins" list.
@@ -99,6 +101,13 @@ func (p *Policy) Judge(c *Call) *Denial {
 	for _, r := range t.denyIf {
 		if d := r.forbid(c); d != nil {
 			return d
+		}
+	}
+	for _, guards := range [][]*guard{p.sharedGuards, t.guards} {
+		for _, g := range guards {
+			if d := g.checkSpelling(c); d != nil {
+				return d
+			}
 		}
 	}
 	return nil

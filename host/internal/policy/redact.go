@@ -3,6 +3,7 @@ package policy
 import (
 	"strconv"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -21,20 +22,21 @@ func (p *Policy) Redact(arguments wire.Value) wire.Value {
 }
 
 // RedactPath is a path of names and indexes into arguments, with "[redacted]" for
-// the part that lies inside a value which Redact takes out.
+// the part that lies inside a value which Redact takes out, and for a credential in a name.
 func (p *Policy) RedactPath(arguments wire.Value, path []string) []string {
-	v := p.Redact(arguments)
-	for i, name := range path {
+	v, shown := p.Redact(arguments), make([]string, 0, len(path))
+	for _, name := range path {
 		if string(v) == redactedValue {
-			return append(path[:i:i], redactedText)
+			return append(shown, redactedText)
 		}
+		shown = append(shown, credential.Mask(name))
 		if index, err := strconv.Atoi(name); err == nil && v.Kind() == wire.List {
 			v = elementAt(v, index)
 		} else {
 			v = v.Get(name)
 		}
 	}
-	return path
+	return shown
 }
 
 // appendRedacted takes out whole a value that the path cannot step into, since

@@ -26,6 +26,14 @@ type Step struct {
 // Reserves reports whether the step takes a place or some life before the call.
 func (s Step) Reserves() bool { return s.Role == Create || s.Role == Extend }
 
+// Quote is one of the step's IDs as a denial may show it.
+func (s Step) Quote(id string) string {
+	if slices.ContainsFunc(s.rule.ids, func(p *path) bool { return !p.ofResult && p.namesSecret() }) {
+		return redactedValue
+	}
+	return quote(id)
+}
+
 // Bounds on what is kept of a handle.
 const (
 	maxIDSize        = 512

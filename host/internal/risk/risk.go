@@ -13,6 +13,7 @@ const (
 	Read        = "Read"
 	Write       = "Write"
 	Execute     = "Execute"
+	Secrets     = "Secrets"
 	Destructive = "Destructive"
 	Financial   = "Financial"
 )
@@ -60,7 +61,7 @@ func Rate(definitions []wire.Value) Report {
 
 // stricter orders the categories; "" is below them all.
 func stricter(a, b string) bool {
-	order := []string{Read, Write, Execute, Destructive, Financial}
+	order := []string{Read, Write, Execute, Secrets, Destructive, Financial}
 	return slices.Index(order, a) > slices.Index(order, b)
 }
 
@@ -72,6 +73,8 @@ func (r *Rating) recommend() {
 		r.Risk, r.Rule = "medium", wire.Value(`{"rate_limit":"30/minute"}`)
 	case Execute:
 		r.Risk, r.Rule = "high", wire.Value(`{"rate_limit":"10/minute","validate_arguments":true}`)
+	case Secrets:
+		r.Risk, r.Rule = "high", wire.Value(`{"action":"deny","reason":"This tool can expose secrets."}`)
 	case Destructive:
 		r.Risk, r.Hide = "critical", true
 	case Financial:

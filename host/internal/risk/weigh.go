@@ -25,7 +25,11 @@ func (c *clue) raise(other clue) {
 func weigh(definition wire.Value) Rating {
 	description := definition.Get("description").Text()
 	described := fromDescription(description)
-	name := fromName(words(definition.Get("name").Text()), described.category == Read)
+	nameWords := words(definition.Get("name").Text())
+	name := fromName(nameWords, described.category == Read)
+	secretInName, secretInDescription := fromSecrets(nameWords, description)
+	name.raise(secretInName)
+	described.raise(secretInDescription)
 	best := name
 	best.raise(described)
 	best.raise(fromArguments(definition.Get("inputSchema"), schemaDepth))
@@ -49,7 +53,7 @@ func weigh(definition wire.Value) Rating {
 func meaning(category string) string {
 	return map[string]string{
 		Read: "Only reads", Write: "Can change things", Execute: "Can run code or start work",
-		Destructive: "Can destroy data", Financial: "Can move money",
+		Secrets: "Can expose secrets", Destructive: "Can destroy data", Financial: "Can move money",
 	}[category]
 }
 

@@ -49,6 +49,9 @@ func (r *Replay) plan(d *audit.Decision, f facts) *plan {
 	if rule := r.rules.ValidatesArguments(d.Tool); rule != "" {
 		p.doubt(rule, "the log has no schemas", policy.ArgumentDenied)
 	}
+	if slices.Contains(r.rules.GuardRules(d.Tool), d.Rule) {
+		p.doubt(d.Rule, "the log has no schemas", policy.PluginDenied)
+	}
 	switch code := policy.Code(d.Code); code {
 	case policy.ToolChanged:
 		p.doubt("pins", "the log has no tool definitions", code)
