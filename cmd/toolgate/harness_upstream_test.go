@@ -46,11 +46,11 @@ type received struct {
 
 func (r received) String() string { return r.Raw }
 
-// overStdio returns the keys of an [upstreams.NAME] table.
+// overStdio returns the keys of an [upstreams.NAME] table. The folder is an argument too, which makes it writable.
 func (u upstream) overStdio(t testing.TB) string {
 	self, err := os.Executable()
 	must(t, err)
-	return fmt.Sprintf("command = [%q]\nenv.%s = %q\nenv.GORACE = \"atexit_sleep_ms=0\"", self, upstreamVariable, u.dir)
+	return fmt.Sprintf("command = [%q, %q]\nenv.%s = %[2]q\nenv.GORACE = \"atexit_sleep_ms=0\"", self, u.dir, upstreamVariable)
 }
 
 // overHTTP starts a server and returns the keys of an [upstreams.NAME] table.

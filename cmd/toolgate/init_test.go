@@ -13,7 +13,7 @@ func beforeInit(t *testing.T) (g *gateway, server []string) {
 	t.Cleanup(g.cleanUp)
 	self, err := os.Executable()
 	must(t, err)
-	return g, []string{"--env", upstreamVariable + "=" + g.upstream.dir, "--env", "GORACE=atexit_sleep_ms=0", "--", self}
+	return g, []string{"--env", upstreamVariable + "=" + g.upstream.dir, "--env", "GORACE=atexit_sleep_ms=0", "--", self, g.upstream.dir}
 }
 
 func initWith(g *gateway, server []string, flags ...string) output {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"flag"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,6 +38,11 @@ func (i installation) serve(g *gateway) {
 func (i installation) initAndDeny(t *testing.T) {
 	t.Helper()
 	g, server := beforeInit(t)
+	if *emulator != "" { // an emulated binary cannot run itself again, as it must to start a server
+		remote := httptest.NewServer(g.upstream)
+		t.Cleanup(remote.Close)
+		server = []string{"--url", remote.URL + "/mcp"}
+	}
 	g.upstream.answerWith(t, "tools/list", `{"tools": [{"name": "install", "inputSchema": {"type": "object"}}]}`)
 	i.run(g, append([]string{"init"}, server...)...).exits(0, "Found 1 tool")
 	g.write(files{"policy.json": denyExcept(`"install": {"plugins": [{"use": "package-allowlist",

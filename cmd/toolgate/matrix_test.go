@@ -142,13 +142,15 @@ func (s matrixServer) calls() []matrixCall {
 // serveMatrix gives each server a grant of its name, and copies its input to NAME.received.
 func serveMatrix(t *testing.T, servers []matrixServer) *gateway {
 	var tables strings.Builder
+	received := files{}
 	for _, s := range servers {
+		received[s.name+".received"] = ""
 		command, err := json.Marshal(append([]string{need(t, "sh"), "-c", `tee -a "$0" | "$@"`, s.name + ".received"}, s.command...))
 		must(t, err)
-		fmt.Fprintf(&tables, "[upstreams.%[1]s]\ncommand = %[2]s\nprotocol = %[3]q\npolicy = \"policy.json\"\n[grants.%[1]s]\nupstream = %[1]q\n",
+		fmt.Fprintf(&tables, "[upstreams.%[1]s]\ncommand = %[2]s\nprotocol = %[3]q\npolicy = \"policy.json\"\nwrite = [\"%[1]s.received\"]\n[grants.%[1]s]\nupstream = %[1]q\n",
 			s.name, command, s.protocol)
 	}
-	return serve(t, setup{policy: matrixPolicy, tables: tables.String()})
+	return serve(t, setup{policy: matrixPolicy, tables: tables.String(), files: received})
 }
 
 func (c matrixClient) visit(t *testing.T, g *gateway, servers []matrixServer) (visits []matrixVisit) {

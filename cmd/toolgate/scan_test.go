@@ -15,7 +15,7 @@ func scanTarget(t *testing.T, tools string) (*gateway, upstream, []string) {
 	u.answerWith(t, "tools/list", tools)
 	self, err := os.Executable()
 	must(t, err)
-	return prepare(t, setup{server: u.overStdio(t)}), u, []string{"--env", upstreamVariable + "=" + u.dir, "--", self}
+	return prepare(t, setup{server: u.overStdio(t)}), u, []string{"--env", upstreamVariable + "=" + u.dir, "--", self, u.dir}
 }
 
 func scanListing(t *testing.T, names ...string) string {

@@ -16,6 +16,12 @@ func behindShell(t *testing.T, script string) string {
 	return strings.Replace(upstream{t.TempDir()}.overStdio(t), "[", fmt.Sprintf(`["sh", "-c", %q, `, script), 1)
 }
 
+// inWorkFolder has a server start in the folder "work", where it may write.
+func inWorkFolder(s setup) setup {
+	s.upstream, s.files = s.upstream+"\ndir = \"work\"\nwrite = [\"work\"]", files{"work/.keep": ""}
+	return s
+}
+
 // liveMembers counts the processes of a group, without the zombies that a container's init may leave.
 func liveMembers(group string) (n int) {
 	paths, _ := filepath.Glob("/proc/[0-9]*/stat") // the pattern is valid
@@ -36,10 +42,10 @@ func TestStubbornGrandchildrenDoNotOutliveTheGateway(t *testing.T) {
 	for name, end := range map[string]func(*gateway){"stop": (*gateway).stop, "kill -9": (*gateway).kill} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := serve(t, setup{upstream: `stop_timeout = "200ms"`,
-				server: behindShell(t, `trap '' TERM HUP; cut -d' ' -f5 /proc/$$/stat > group; sh -c 'sleep 200; :' & "$0"; sleep 200`)})
+			g := serve(t, inWorkFolder(setup{upstream: `stop_timeout = "200ms"`,
+				server: behindShell(t, `trap '' TERM HUP; cut -d' ' -f5 /proc/$$/stat > group; sh -c 'sleep 200; :' & "$0"; sleep 200`)}))
 			g.as("alice").call("run", `{}`).allowed()
-			group := strings.TrimSpace(g.read("group"))
+			group := strings.TrimSpace(g.read("work/group"))
 			equal(t, "the group has the wrapper, the server and more", liveMembers(group) >= 4, true)
 			end(g)
 			eventually(t, "the group is empty", func() bool { return liveMembers(group) == 0 })
@@ -49,20 +55,20 @@ func TestStubbornGrandchildrenDoNotOutliveTheGateway(t *testing.T) {
 
 func TestStopClosesStdinBeforeItSendsTERM(t *testing.T) {
 	t.Parallel()
-	g := serve(t, setup{upstream: `stop_timeout = "2s"`,
-		server: behindShell(t, `trap 'echo TERM >> order; exit' TERM; "$0" && echo stdin >> order; sleep 200 & wait`)})
+	g := serve(t, inWorkFolder(setup{upstream: `stop_timeout = "2s"`,
+		server: behindShell(t, `trap 'echo TERM >> order; exit' TERM; "$0" && echo stdin >> order; sleep 200 & wait`)}))
 	g.as("alice").call("run", `{}`).allowed()
 	g.stop()
-	equal(t, "the order", g.read("order"), "stdin\nTERM\n")
+	equal(t, "the order", g.read("work/order"), "stdin\nTERM\n")
 }
 
 func TestGrandchildMayCleanUpAfterItsParentHasLeft(t *testing.T) {
 	t.Parallel()
-	g := serve(t, setup{server: behindShell(t,
-		`(trap 'sleep 0.5; echo done > cleaned; exit' TERM; : > ready; sleep 200 & wait) & until test -e ready; do sleep 0.1; done; exec "$0"`)})
+	g := serve(t, inWorkFolder(setup{server: behindShell(t,
+		`(trap 'sleep 0.5; echo done > cleaned; exit' TERM; : > ready; sleep 200 & wait) & until test -e ready; do sleep 0.1; done; exec "$0"`)}))
 	g.as("alice").call("run", `{}`).allowed()
 	g.stop()
-	equal(t, "what the grandchild left", g.read("cleaned"), "done\n")
+	equal(t, "what the grandchild left", g.read("work/cleaned"), "done\n")
 }
 
 func TestProcessCapRefusesUntilAChildIdlesOutUnderAnOpenStream(t *testing.T) {
@@ -83,10 +89,10 @@ func TestProcessCapRefusesUntilAChildIdlesOutUnderAnOpenStream(t *testing.T) {
 
 func TestChildThatNeverShakesHandsIsEnded(t *testing.T) {
 	t.Parallel()
-	g := serve(t, setup{upstream: `start_timeout = "500ms"`, server: behindShell(t, `echo $$ > pid; exec sleep 200`)})
+	g := serve(t, inWorkFolder(setup{upstream: `start_timeout = "500ms"`, server: behindShell(t, `echo $$ > pid; exec sleep 200`)}))
 	g.as("alice").call("run", `{}`).failed("sandbox", "start_timeout")
 	var pid int
-	_, err := fmt.Sscan(g.read("pid"), &pid)
+	_, err := fmt.Sscan(g.read("work/pid"), &pid)
 	must(t, err)
 	equal(t, "the process is left", alive(pid), false)
 }

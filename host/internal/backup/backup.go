@@ -1,11 +1,13 @@
 // Package backup copies a data folder to an archive and back.
 //
-// An archive is a gzipped tar: the manifest, then regular files under data/.
+// An archive is a gzipped tar: the manifest, then regular files under data/. In
+// the servers' own folders it also has folders and links.
 package backup
 
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -43,7 +45,7 @@ type Summary struct {
 	Files    int       `json:"files"`
 	Bytes    int64     `json:"bytes"`    // before compression
 	Database bool      `json:"database"` // it has the embedded store
-	LeftOut  []string  `json:"left_out"` // links and special files
+	LeftOut  []string  `json:"left_out"` // links, special files, and what could not be read in a server's folder
 }
 
 func (s *Summary) count(name string, size int64) {
@@ -158,8 +160,11 @@ func (w *writer) addWhole(ctx context.Context, name string, file *os.File) error
 func (w *writer) addRest(ctx context.Context) error {
 	return fs.WalkDir(w.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
+		case folderDepth(name) > 0 && errors.Is(err, fs.ErrNotExist): // it has just been purged
 		case err != nil:
 			return err
+		case folderDepth(name) == 2 && entry.IsDir():
+			return cmp.Or(w.addFolder(ctx, name), fs.SkipDir)
 		case name == audit.Folder || name == store.DatabaseFile || isTransient(name):
 			if entry.IsDir() {
 				return fs.SkipDir
@@ -175,6 +180,9 @@ func (w *writer) addRest(ctx context.Context) error {
 
 // isTransient reports whether a path belongs to one run or one machine.
 func isTransient(name string) bool {
+	if folderDepth(name) >= 0 {
+		return false
+	}
 	top, _, _ := strings.Cut(name, "/")
 	return slices.Contains([]string{".lock", ".next"}, path.Ext(name)) || strings.HasPrefix(name, store.DatabaseFile+"-") ||
 		slices.Contains([]string{"cache", "url", "admin-url", "status.json", audit.TurnFile, lostAndFound, stagingFolder}, top)

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -22,7 +23,7 @@ const maxManifestSize = 64 << 10
 
 var errForeign = errors.New("it is damaged, or is not a toolgate backup")
 
-// extract writes only regular files, so no path can lead through a link.
+// extract makes links last, so no path can lead through one.
 func extract(ctx context.Context, in io.Reader, folder string) (*Summary, error) {
 	zipped, err := gzip.NewReader(in)
 	if err != nil {
@@ -30,13 +31,19 @@ func extract(ctx context.Context, in io.Reader, folder string) (*Summary, error)
 	}
 	archive := tar.NewReader(zipped)
 	summary, err := readManifest(archive)
+	links := map[string]string{} // targets by path
 	for err == nil {
 		if err = context.Cause(ctx); err == nil {
-			err = extractNext(archive, folder, summary)
+			err = extractNext(archive, folder, summary, links)
 		}
 	}
 	if errors.Is(err, errEnd) {
 		_, err = io.Copy(io.Discard, zipped) // the checksum is at the very end
+		for path, target := range links {
+			if err == nil {
+				err = os.Symlink(target, path)
+			}
+		}
 		return summary, damaged(err)
 	}
 	return nil, err
@@ -68,7 +75,7 @@ func readManifest(archive *tar.Reader) (*Summary, error) {
 	return &Summary{Created: m.Created}, nil
 }
 
-func extractNext(archive *tar.Reader, folder string, summary *Summary) error {
+func extractNext(archive *tar.Reader, folder string, summary *Summary, links map[string]string) error {
 	header, err := archive.Next()
 	if errors.Is(err, io.EOF) {
 		return errEnd
@@ -77,16 +84,28 @@ func extractNext(archive *tar.Reader, folder string, summary *Summary) error {
 		return damaged(err)
 	}
 	name, inData := strings.CutPrefix(header.Name, dataPrefix)
-	if !inData || !fs.ValidPath(name) || header.Typeflag != tar.TypeReg || isTransient(name) {
+	kinds := []byte{tar.TypeReg}
+	if folderDepth(name) > 2 {
+		kinds = append(kinds, tar.TypeDir, tar.TypeSymlink)
+	}
+	if !inData || !filepath.IsLocal(name) || filepath.Clean(name) != name || !slices.Contains(kinds, header.Typeflag) || isTransient(name) {
 		return fmt.Errorf("its entry %q is not a plain file of a data folder", diag.Clip(header.Name, 200))
 	}
-	summary.count(name, header.Size)
-	return writeNew(filepath.Join(folder, name), archive)
-}
-
-func writeNew(path string, content io.Reader) error {
+	path := filepath.Join(folder, name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	return damaged(disk.Create(path, content, 0o600))
+	mode := fs.FileMode(header.Mode).Perm()
+	switch header.Typeflag {
+	case tar.TypeSymlink:
+		links[path] = header.Linkname
+		return nil
+	case tar.TypeDir:
+		return os.Mkdir(path, mode|0o700) // or it could not be filled
+	}
+	summary.count(name, header.Size)
+	if err := damaged(disk.Create(path, archive, 0o600)); err != nil || folderDepth(name) <= 2 {
+		return err
+	}
+	return errors.Join(os.Chmod(path, mode), os.Chtimes(path, header.ModTime, header.ModTime))
 }

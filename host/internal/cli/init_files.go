@@ -59,11 +59,15 @@ func starterConfig(path string, u *config.Upstream) ([]byte, error) {
 	server := struct {
 		Command []string `toml:"command,omitempty"`
 		Dir     string   `toml:"dir,omitempty"`
+		Confine *bool    `toml:"confine,omitempty"`
 		URL     string   `toml:"url,omitempty"`
 		Policy  string   `toml:"policy"`
 	}{Command: u.Command, URL: u.URL, Policy: starterPolicyFile}
 	if u.URL == "" && u.Dir != folder {
 		server.Dir = u.Dir // where the command was typed, and its relative paths start
+	}
+	if u.Unconfined {
+		server.Confine = new(false)
 	}
 	keys, err := toml.Marshal(server)
 	if err != nil {

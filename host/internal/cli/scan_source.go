@@ -15,17 +15,19 @@ import (
 
 // serverSource is how a command line names a server.
 type serverSource struct {
-	url      string
-	upstream string
-	headers  []string
-	env      []string
+	url       string
+	upstream  string
+	headers   []string
+	env       []string
+	noConfine bool
 }
 
-// addFlags adds --url, --header and --env. A command that also takes --upstream binds that itself.
+// addFlags adds --url, --header, --env and --no-confine. A command that also takes --upstream binds that itself.
 func (s *serverSource) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&s.url, "url", "", "the server's `URL`, in place of a command")
 	cmd.Flags().StringArrayVar(&s.headers, "header", nil, "a `'Name: value'` to send to --url; may hold ${VAR}; repeatable")
 	cmd.Flags().StringArrayVar(&s.env, "env", nil, "a `NAME=value` for the command; may hold ${VAR}; repeatable")
+	cmd.Flags().BoolVar(&s.noConfine, "no-confine", false, "let the command read and change all that you can, the gateway's keys included")
 }
 
 // sourceTools reaches the server that the flags and args name, and returns it, with
@@ -69,6 +71,8 @@ func (s *serverSource) config(path string, command []string) (*config.Config, er
 		return nil, usagef("--header goes with --url")
 	case len(s.env) > 0 && !hasCommand:
 		return nil, usagef("--env goes with -- COMMAND…")
+	case s.noConfine && !hasCommand:
+		return nil, usagef("--no-confine goes with -- COMMAND…")
 	case s.upstream != "":
 		return config.Load(path)
 	}
@@ -82,7 +86,7 @@ func (s *serverSource) describe(command []string) (*config.Config, error) {
 	if err := errors.Join(badHeader, badEnv); err != nil {
 		return nil, err
 	}
-	table := map[string]any{"command": command, "env": env}
+	table := map[string]any{"command": command, "env": env, "confine": !s.noConfine}
 	if s.url != "" {
 		table = map[string]any{"url": s.url, "headers": headers}
 	}

@@ -2,16 +2,19 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/process"
 	"github.com/toolgate-mcp/toolgate/host/internal/server"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
@@ -34,7 +37,7 @@ func upstreamNamed(cfg *config.Config, name string) (*config.Upstream, error) {
 
 // listTools starts or reaches an upstream without a gateway, and stops it again.
 // It expands the ${VAR}s of that upstream alone, in a copy, so cfg must be unexpanded.
-func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstream) ([]*upstream.Tool, error) {
+func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstream) (_ []*upstream.Tool, err error) {
 	alone, expanded := *cfg, *u
 	expanded.Env, expanded.Headers = maps.Clone(u.Env), maps.Clone(u.Headers)
 	alone.Approvals, alone.Store = config.Approvals{}, nil
@@ -44,8 +47,14 @@ func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstr
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	scratch, err := scratchFor(u)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, process.RemoveAll(scratch)) }()
 	var log logTail
 	pool := server.NewPool(&alone, currentBuild().Version, a.loggerTo(&log, slog.LevelInfo))
+	pool.Trial(scratch, cfg, configAt(a.configPath), configAt(defaultConfig))
 	listing, err := (&upstream.Route{Pool: pool, Upstream: u.Name}).Tools(ctx, nil, nil)
 	pool.Close() // waits for the last of the server's stderr
 	if err != nil {
@@ -53,6 +62,29 @@ func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstr
 		return nil, err
 	}
 	return listing.Tools, nil
+}
+
+// scratchFor stands in for the data folder, which may not exist yet or be another user's. It is empty unless u is a command.
+func scratchFor(u *config.Upstream) (string, error) {
+	if len(u.Command) == 0 {
+		return "", nil
+	}
+	return os.MkdirTemp("", "toolgate-")
+}
+
+// configAt is as much as can be known of the configuration that is, or will be, at a path.
+func configAt(path string) *config.Config {
+	cfg, _ := config.Load(path) // its problems are for other commands to report
+	if cfg != nil {
+		return cfg
+	}
+	if cfg, _ = config.Parse(path, nil); cfg == nil {
+		return &config.Config{}
+	}
+	if salvaged := config.Salvage(filepath.Join(cfg.Dir, filepath.Base(path))); salvaged != nil {
+		cfg.DataDir = salvaged.DataDir
+	}
+	return cfg
 }
 
 // logTail keeps a log's last records, since a server's stderr matters only if it fails.

@@ -31,9 +31,7 @@ func (c *Config) Expand(lookup func(string) (string, bool)) diag.Problems {
 	c.Approvals.expand(r, lookup)
 	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
 		upstream := c.Upstreams[name]
-		for _, key := range slices.Sorted(maps.Keys(upstream.Env)) {
-			upstream.Env[key] = r.expand([]string{"upstreams", name, "env", key}, upstream.Env[key], lookup)
-		}
+		upstream.expandEnv(r, lookup)
 		for _, header := range slices.Sorted(maps.Keys(upstream.Headers)) {
 			key := []string{"upstreams", name, "headers", header}
 			upstream.Headers[header] = strings.TrimSpace(r.expand(key, upstream.Headers[header], lookup))

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,8 +17,11 @@ type Upstream struct {
 	Name         string
 	Command      []string
 	Env          map[string]string
-	Dir          string // the command's working directory
-	User         string // who the command runs as; empty for the gateway's user
+	Dir          string   // the command's working directory
+	User         string   // who the command runs as; empty for the gateway's user
+	Write        []string // where it may write, besides its own folder and those that Command names
+	NoNetwork    bool
+	Unconfined   bool
 	URL          string
 	Headers      map[string]string
 	Builtin      string
@@ -29,6 +33,8 @@ type Upstream struct {
 	StartTimeout time.Duration
 	IdleTimeout  time.Duration
 	StopTimeout  time.Duration // between closing a child's stdin and SIGTERM
+
+	envTemplates map[string]template // set by Expand, for each value of Env that has a ${grant.NAME}
 }
 
 // What gets a process or upstream session of its own.
@@ -39,16 +45,20 @@ const (
 )
 
 func readUpstream(t *table, name string) *Upstream {
+	isolation := t.choice("isolation", IsolateGrant, IsolateGrant, IsolateSession, IsolateShared)
 	u := &Upstream{
 		Name:         name,
-		Command:      readCommand(t),
-		Env:          t.pairs("env", checkEnv),
+		Command:      readCommand(t, isolation),
+		Env:          t.pairs("env", func(name, value string) error { return checkEnv(name, value, isolation) }),
 		Dir:          t.path("dir", t.config.Dir),
 		User:         t.text("user", ""),
+		Write:        t.list("write", func(path string) (string, error) { return readWritable(t, path) }),
+		NoNetwork:    turnedOff(t, "network"),
+		Unconfined:   turnedOff(t, "confine"),
 		URL:          parsed(t, "url", "", parseURL),
 		Headers:      readHeaders(t),
 		Builtin:      t.choice("builtin", "", "practice"),
-		Isolation:    t.choice("isolation", IsolateGrant, IsolateGrant, IsolateSession, IsolateShared),
+		Isolation:    isolation,
 		Protocol:     t.choice("protocol", "auto", "auto", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"),
 		Policy:       readPolicy(t),
 		Pins:         t.path("pins", ""),
@@ -61,7 +71,19 @@ func readUpstream(t *table, name string) *Upstream {
 		u.Protocol = ""
 	}
 	checkKind(t)
+	t.onlyWith(!u.Unconfined, "confine = true", "write")
+	t.onlyWith(!u.Unconfined || !u.NoNetwork, "confine = true", "network")
 	return u
+}
+
+// turnedOff reads a flag whose default is true.
+func turnedOff(t *table, name string) bool { return !t.flag(name) && t.values[name] == false }
+
+func readWritable(t *table, path string) (string, error) {
+	if strings.TrimSpace(path) == "" {
+		return "", errors.New("is empty; give it a path or remove it")
+	}
+	return t.resolve(path)
 }
 
 func checkKind(t *table) {
@@ -70,22 +92,24 @@ func checkKind(t *table) {
 	case 0:
 		t.add(t.key, `names no server; set command = ["program", "argument"], url = "https://…" or builtin = "practice"`)
 	case 1:
-		t.onlyWith(t.has("command"), "command", "env", "dir", "user", "stop_timeout")
+		t.onlyWith(t.has("command"), "command", "env", "dir", "user", "write", "network", "confine", "stop_timeout")
 		t.onlyWith(t.has("url"), "url", "headers")
 	default:
 		t.fail(kinds[1], "cannot stand beside %s; keep one of them", kinds[0])
 	}
 }
 
-func readCommand(t *table) []string {
+func readCommand(t *table, isolation string) []string {
 	if items, ok := t.values["command"].([]any); ok && (len(items) == 0 || items[0] == "") {
 		t.fail("command", `names no program; write it as ["program", "argument"]`)
+	} else if ok && grantReference.MatchString(fmt.Sprint(items[0])) {
+		t.fail("command", "has a ${grant.NAME} in its program, but those work only in arguments")
 	}
 	return t.list("command", func(argument string) (string, error) {
 		if strings.ContainsRune(argument, 0) {
 			return "", errors.New("holds a NUL character; remove it")
 		}
-		return argument, nil
+		return argument, checkGrantValues(argument, isolation)
 	})
 }
 
@@ -101,14 +125,17 @@ func readPolicy(t *table) string {
 	})
 }
 
-func checkEnv(name, value string) error {
+func checkEnv(name, value, isolation string) error {
 	if name == "" || strings.ContainsAny(name, "= \x00") {
 		return errors.New("is not a variable name; use letters, digits and '_'")
 	}
 	if strings.ContainsRune(value, 0) {
 		return errors.New("holds a NUL character; remove it")
 	}
-	return checkReferences(value)
+	if err := checkGrantValues(value, isolation); err != nil {
+		return err
+	}
+	return checkReferences(grantReference.ReplaceAllString(value, " "))
 }
 
 func readHeaders(t *table) map[string]string {

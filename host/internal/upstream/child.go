@@ -6,36 +6,31 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
-)
 
-// keeperScript leads the child's process group and waits on a pipe that only the
-// gateway holds. If the gateway is killed, the script ends the whole group, which
-// a parent-death signal would not do for what sh, npx or uvx started. While the
-// keeper is unreaped, the group's id also cannot pass to a stranger.
-const keeperScript = `trap '' HUP INT TERM; read _; sleep 2; kill -s TERM 0; sleep 2; kill -s KILL 0`
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/process"
+)
 
 const (
 	termPatience  = 3 * time.Second        // between TERM and KILL
 	drainPatience = 200 * time.Millisecond // for the last output, when a grandchild keeps the pipes open
 )
 
-// child is a stdio server's process group.
+// child is a stdio server's process, with all that it starts.
 type child struct {
-	keeper, server        *exec.Cmd
-	lifeline              io.Closer
+	*process.Process
 	stdin, stdout, stderr *os.File
-	exited                chan struct{}
 	readers               sync.WaitGroup
+	refused               atomic.Bool // it was refused a write
 }
 
 func startChild(ended context.Context, fail context.CancelCauseFunc, c *conn) (transport, error) {
-	ch := &child{exited: make(chan struct{})}
+	ch := &child{}
 	if err := ch.start(c); err != nil {
-		ch.kill()
+		closeAll(ch.stdin, ch.stdout, ch.stderr)
 		return nil, err
 	}
 	p := newPipe(ended, c, ch.stdin)
@@ -62,32 +57,37 @@ func (c *conn) retirement() error {
 	return c.retired
 }
 
-func (ch *child) start(c *conn) (err error) {
-	if ch.server, err = command(c.server.Upstream); err != nil {
+func (ch *child) start(c *conn) error {
+	pool := c.link.pool
+	pool.mu.Lock()
+	dataDir, protected := pool.dataDir, pool.protected
+	pool.mu.Unlock()
+	cmd, err := command(c.server.Upstream, c.owner, dataDir, protected)
+	if err != nil {
 		return err
 	}
-	ch.keeper = exec.Command("/bin/sh", "-c", keeperScript, "toolgate-keeper")
-	ch.keeper.Env = []string{"PATH=/usr/bin:/bin"}
-	ch.keeper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if ch.lifeline, err = ch.keeper.StdinPipe(); err == nil {
-		err = ch.keeper.Start()
-	}
-	if err != nil {
-		return fmt.Errorf("starting the shell that guards its process group: %w", err)
-	}
-	// Pipes of our own, so that Wait returns even while a grandchild holds them.
-	var in, out, errOut *os.File
 	var inErr, outErr error
-	in, ch.stdin, inErr = os.Pipe()
-	ch.stdout, out, outErr = os.Pipe()
-	ch.stderr, errOut, err = os.Pipe()
-	defer closeAll(in, out, errOut)
+	cmd.Stdio[0], ch.stdin, inErr = os.Pipe()
+	ch.stdout, cmd.Stdio[1], outErr = os.Pipe()
+	ch.stderr, cmd.Stdio[2], err = os.Pipe()
+	defer closeAll(cmd.Stdio[:]...)
 	if err := errors.Join(inErr, outErr, err); err != nil {
 		return err
 	}
-	ch.server.Stdin, ch.server.Stdout, ch.server.Stderr = in, out, errOut
-	ch.server.SysProcAttr.Setpgid, ch.server.SysProcAttr.Pgid = true, ch.keeper.Process.Pid
-	return ch.server.Start()
+	cmd.Refused = func(path string) {
+		ch.refused.Store(true)
+		c.log.Warn("the server was refused a write; if it needs that, add the folder to the upstream's `write`",
+			"path", diag.Clip(envBlanker(c.server.Env).Replace(path), maxStderrLine))
+	}
+	if ch.Process, err = process.Start(cmd); err != nil {
+		return err
+	}
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	if c.process = ch.Process; pool.protected != protected { // there was a reload meanwhile
+		pool.stopExposed()
+	}
+	return nil
 }
 
 func closeAll(files ...*os.File) {
@@ -97,8 +97,7 @@ func closeAll(files ...*os.File) {
 }
 
 func (ch *child) wait() {
-	_ = ch.server.Wait() // fate reads the status
-	close(ch.exited)
+	<-ch.Exited()
 	deadline := time.Now().Add(drainPatience)
 	_ = errors.Join(ch.stdout.SetReadDeadline(deadline), ch.stderr.SetReadDeadline(deadline))
 }
@@ -108,12 +107,15 @@ func (ch *child) fate() error {
 	if !ch.exitsWithin(drainPatience) {
 		return errors.New("its process closed its output")
 	}
-	return fmt.Errorf("its process ended (%s); the gateway's log has its stderr", ch.server.ProcessState)
+	if ch.refused.Load() {
+		return fmt.Errorf("its process ended (%s) after it was refused a write; the gateway's log has its stderr, and the path to add to the upstream's `write`", ch.Status())
+	}
+	return fmt.Errorf("its process ended (%s); the gateway's log has its stderr", ch.Status())
 }
 
 func (ch *child) exitsWithin(patience time.Duration) bool {
 	select {
-	case <-ch.exited:
+	case <-ch.Exited():
 		return true
 	case <-time.After(patience):
 		return false
@@ -124,15 +126,13 @@ func (ch *child) exitsWithin(patience time.Duration) bool {
 func (ch *child) stop(patience time.Duration) {
 	ch.stdin.Close()
 	ch.exitsWithin(patience)
-	ch.signal(syscall.SIGTERM) // even if it has exited: what it started may not have
+	ch.Terminate() // even if it has exited: what it started may not have
 	if ch.exitsWithin(termPatience) {
 		ch.awaitOutputEnd(termPatience)
 	}
-	ch.signal(syscall.SIGKILL)
-	_ = ch.server.Process.Kill() // in case it has left the group
-	<-ch.exited
+	ch.Close()
 	ch.readers.Wait()
-	ch.kill()
+	closeAll(ch.stdin, ch.stdout, ch.stderr)
 }
 
 // awaitOutputEnd gives the real server behind a wrapper, which TERM ends at once,
@@ -142,17 +142,4 @@ func (ch *child) awaitOutputEnd(patience time.Duration) {
 	if ch.stderr.SetReadDeadline(time.Now().Add(patience)) == nil {
 		_, _ = io.Copy(io.Discard, ch.stderr)
 	}
-}
-
-func (ch *child) signal(signal syscall.Signal) {
-	_ = syscall.Kill(-ch.keeper.Process.Pid, signal) // fails only if the group is empty
-}
-
-// kill ends whatever is left of the group and frees what the child held.
-func (ch *child) kill() {
-	if ch.keeper != nil && ch.keeper.Process != nil {
-		ch.signal(syscall.SIGKILL)
-		_ = ch.keeper.Wait() // it was killed
-	}
-	closeAll(ch.stdin, ch.stdout, ch.stderr)
 }

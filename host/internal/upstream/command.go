@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"os/user"
@@ -9,9 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
+	"sync"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/process"
 )
 
 // inherited is all that a child sees of the gateway's environment, besides the
@@ -22,53 +24,140 @@ var inherited = []string{
 	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
 }
 
-// command prepares an upstream's process. Of two settings of a variable, the later counts.
-func command(u *config.Upstream) (*exec.Cmd, error) {
-	cmd := exec.Command(u.Command[0], u.Command[1:]...)
-	cmd.Dir, cmd.SysProcAttr = u.Dir, &syscall.SysProcAttr{}
-	cmd.Env = []string{"PYTHONUNBUFFERED=1"} // or printed text is glued to messages
-	for _, setting := range os.Environ() {
-		if name, _, _ := strings.Cut(setting, "="); slices.Contains(inherited, name) || strings.HasPrefix(name, "LC_") {
-			cmd.Env = append(cmd.Env, setting)
-		}
-	}
-	if u.User != "" {
-		if err := runAs(cmd, u.User); err != nil {
-			return nil, fmt.Errorf("running it as %q: %w", u.User, err)
-		}
-	}
-	for name, value := range u.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
-	return cmd, cmd.Err
+// homeSettings leads tools back to what they would have read in the user's real
+// home: registries, git's identity, installed runtimes. The first path that exists counts.
+var homeSettings = map[string][]string{
+	"NPM_CONFIG_USERCONFIG": {".npmrc"},
+	"PIP_CONFIG_FILE":       {".config/pip/pip.conf", ".pip/pip.conf"},
+	"UV_CONFIG_FILE":        {".config/uv/uv.toml"},
+	"GIT_CONFIG_GLOBAL":     {".gitconfig", ".config/git/config"},
+	"DOCKER_CONFIG":         {".docker"},
+	"PYTHONUSERBASE":        {".local"},
+	"PYENV_ROOT":            {".pyenv"},
+	"RUSTUP_HOME":           {".rustup"},
+	"VOLTA_HOME":            {".volta"},
+	"ASDF_DATA_DIR":         {".asdf"},
+	"MISE_DATA_DIR":         {".local/share/mise"},
+	"MISE_CONFIG_DIR":       {".config/mise"},
 }
 
-func runAs(cmd *exec.Cmd, name string) error {
+// command prepares an upstream's process for one grant, and makes its folder if it needs one.
+func command(u *config.Upstream, owner process.Owner, dataDir string, protected *process.Protected) (c process.Command, err error) {
+	how, _, err := confinement(u)
+	if err != nil {
+		return c, err
+	}
+	if c.Path, err = program(u); err != nil {
+		return c, err
+	}
+	env := environment()
+	user, identity, err := account(u.User)
+	if err != nil {
+		return c, err
+	}
+	maps.Copy(env, identity)
+	c.Dir, c.User = u.Dir, user
+	folder := sync.OnceValues(func() (_ string, err error) {
+		if c.Folder, err = process.MakeFolder(dataDir, owner, u.Name, user); err != nil {
+			err = fmt.Errorf("making its folder: %w", err)
+		}
+		return c.Folder, err
+	})
+	var declared map[string]string
+	if c.Args, declared, err = u.ForGrant(func(string) (string, error) { return folder() }); err != nil { // dir is the only name
+		return c, err
+	}
+	if how == Confined {
+		if _, err := folder(); err != nil {
+			return c, err
+		}
+		c.Policy, env["TMPDIR"] = policyOf(u, protected), process.Temp(c.Folder)
+		if _, set := declared["HOME"]; !set {
+			moveHome(env, process.Home(c.Folder), declared)
+		}
+	}
+	maps.Copy(env, declared)
+	for name, value := range env {
+		c.Env = append(c.Env, name+"="+value)
+	}
+	return c, nil
+}
+
+// program is looked up on the gateway's PATH. A relative path starts at dir.
+func program(u *config.Upstream) (string, error) {
+	if strings.Contains(u.Command[0], "/") {
+		return u.Command[0], nil
+	}
+	return exec.LookPath(u.Command[0])
+}
+
+func environment() map[string]string {
+	env := map[string]string{"PYTHONUNBUFFERED": "1"} // or printed text is glued to messages
+	for _, setting := range os.Environ() {
+		if name, value, _ := strings.Cut(setting, "="); slices.Contains(inherited, name) || strings.HasPrefix(name, "LC_") {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+func moveHome(env map[string]string, home string, declared map[string]string) {
+	for name, paths := range homeSettings {
+		for _, path := range slices.Backward(paths) {
+			if path = filepath.Join(env["HOME"], path); filepath.IsAbs(path) && exists(path) {
+				env[name] = path
+			}
+		}
+	}
+	// The user's settings may name caches that it cannot write.
+	env["HOME"], env["NPM_CONFIG_CACHE"], env["UV_CACHE_DIR"] = home, filepath.Join(home, ".npm"), filepath.Join(home, ".cache/uv")
+	for name := range declared {
+		if strings.HasPrefix(name, "npm_config_") { // npm takes either case
+			delete(env, strings.ToUpper(name))
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// account looks up an upstream's user, and its variables. The user is nil if it is our own.
+func account(name string) (_ *process.User, env map[string]string, err error) {
+	if name == "" {
+		return nil, nil, nil
+	}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("running it as %q: %w", name, err)
+		}
+	}()
 	lookup := user.Lookup
 	if _, err := strconv.Atoi(name); err == nil {
 		lookup = user.LookupId
 	}
-	account, err := lookup(name)
+	found, err := lookup(name)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	groups, err := account.GroupIds()
+	groups, err := found.GroupIds()
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	var ids []uint32
-	for _, text := range append([]string{account.Uid, account.Gid}, groups...) {
+	var ids []int
+	for _, text := range append([]string{found.Uid, found.Gid}, groups...) {
 		id, err := strconv.ParseUint(text, 10, 32)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
-		ids = append(ids, uint32(id))
+		ids = append(ids, int(id))
 	}
-	if account.Uid != strconv.Itoa(os.Geteuid()) {
-		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}
+	env = map[string]string{"HOME": found.HomeDir, "USER": found.Username, "LOGNAME": found.Username}
+	if ids[0] == os.Geteuid() {
+		return nil, env, nil
 	}
-	cmd.Env = append(cmd.Env, "HOME="+account.HomeDir, "USER="+account.Username, "LOGNAME="+account.Username)
-	return nil
+	return &process.User{UID: ids[0], GID: ids[1], Groups: ids[2:]}, env, nil
 }
 
 // Check reports what would keep an upstream's command from starting, as far as
@@ -77,16 +166,22 @@ func Check(u *config.Upstream) error {
 	if len(u.Command) == 0 {
 		return nil
 	}
-	cmd, err := command(u)
+	if _, _, err := confinement(u); err != nil {
+		return err
+	}
+	if _, _, err := account(u.User); err != nil {
+		return err
+	}
+	path, err := program(u)
 	if err != nil {
 		return err
 	}
-	if !filepath.IsAbs(cmd.Path) {
-		cmd.Path = filepath.Join(u.Dir, cmd.Path)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(u.Dir, path)
 	}
 	if _, err := os.Stat(u.Dir); err != nil {
 		return err
 	}
-	_, err = exec.LookPath(cmd.Path)
+	_, err = exec.LookPath(path)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/process"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -29,11 +30,13 @@ type conn struct {
 	server     *server
 	log        *slog.Logger
 	shared     bool
-	offer      wire.Value // the client capabilities of a legacy handshake
+	owner      process.Owner // of its folder
+	offer      wire.Value    // the client capabilities of a legacy handshake
 	born       time.Time
 	errTimeout error
 	ctx        context.Context // ends when the connection stops
 	stop       context.CancelCauseFunc
+	gone       chan struct{} // closed when nothing of it is left
 
 	// Set before started is closed.
 	started   chan struct{}
@@ -44,9 +47,12 @@ type conn struct {
 	info      Info
 
 	// Guarded by the pool's lock.
-	users    int
-	lastUsed time.Time
-	retired  error
+	users      int
+	lastUsed   time.Time
+	retired    error
+	process    *process.Process // nil unless it is a command that has been started
+	keepsState bool             // a policy says that its process is a grant's sandbox
+	replaced   bool             // another connection has taken over its place among the processes
 
 	catalogue catalogue
 	traffic   traffic
@@ -68,12 +74,13 @@ func newConn(l *link, r *Route) *conn {
 		born:       time.Now(),
 		errTimeout: wire.Errorf(wire.CodeUpstreamTimeout, "timed out after %s; the request may still have run", l.server.Timeout),
 		started:    make(chan struct{}),
+		gone:       make(chan struct{}),
 		severity:   -1,
 		turns:      map[string]chan struct{}{},
 		watches:    map[string]func(){},
 	}
 	if !c.shared {
-		c.log = c.log.With("grant", r.Name)
+		c.log, c.owner = c.log.With("grant", r.Name), process.Owner{Name: r.Name, ID: r.Grant}
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	return c

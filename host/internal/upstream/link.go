@@ -41,6 +41,9 @@ func (p *Pool) link(r *Route) (*link, error) {
 	if s == nil {
 		return nil, errors.New("it is not configured")
 	}
+	if r.Grant != "" && p.purging[r.Name] > 0 {
+		return nil, errors.New("this grant's folders are being purged; try again")
+	}
 	key := linkKey{upstream: r.Upstream}
 	if s.Isolation != config.IsolateShared {
 		key.grant = r.Grant
@@ -59,7 +62,7 @@ func (p *Pool) link(r *Route) (*link, error) {
 // acquire returns the route's connection once it has shaken hands. The caller
 // must release it.
 func (p *Pool) acquire(ctx context.Context, r *Route) (*conn, error) {
-	c, err := p.join(r)
+	c, err := p.joinOrEvict(r)
 	if err != nil {
 		return nil, notSent{err}
 	}
@@ -76,7 +79,8 @@ func (p *Pool) acquire(ctx context.Context, r *Route) (*conn, error) {
 	return c, nil
 }
 
-func (p *Pool) join(r *Route) (*conn, error) {
+// join may stop idle to make room. Without room, its error is errFull.
+func (p *Pool) join(r *Route, idle *candidate) (*conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l, err := p.link(r)
@@ -87,17 +91,16 @@ func (p *Pool) join(r *Route) (*conn, error) {
 		if wait := time.Until(l.retryAt); l.failures > 0 && wait > 0 {
 			return nil, fmt.Errorf("%w; it can be started again in %s", l.fault, wait.Round(10*time.Millisecond))
 		}
-		free, err := p.makeRoom(l)
+		previous, err := p.makeRoom(l, r, idle)
 		if err != nil {
 			l.prune()
 			return nil, err
 		}
-		c := newConn(l, r)
-		l.conn = c
-		p.running.Go(func() {
-			defer free()
-			c.run()
-		})
+		l.conn = newConn(l, r)
+		p.launch(l.conn, previous)
+	}
+	if rules, ok := r.Opener.(interface{ KeepsState() bool }); ok && !l.conn.shared && rules.KeepsState() {
+		l.conn.keepsState = true
 	}
 	l.conn.users++
 	return l.conn, nil
@@ -123,6 +126,15 @@ func (l *link) retire(cause error) {
 		}
 	}
 	l.prune()
+}
+
+// interrupt takes the connection out of use, and stops it under its running calls.
+func (c *conn) interrupt(cause error) {
+	if l := c.link; l.conn == c {
+		l.conn = nil
+		l.prune()
+	}
+	c.stop(cause)
 }
 
 // prune forgets a link that holds nothing worth keeping.

@@ -13,8 +13,10 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/process"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -36,8 +38,12 @@ type Pool struct {
 	mu          sync.Mutex // guards these, and every link
 	servers     map[string]*server
 	links       map[linkKey]*link
-	processes   int
-	connections map[string]int // by the grant that they serve, until they have stopped
+	dataDir     string // holds the servers' folders
+	protected   *process.Protected
+	children    map[*conn]struct{} // the commands, until they have stopped
+	processes   int                // the children, without those that another has replaced
+	connections map[string]int     // by the grant that they serve, until they have stopped
+	purging     map[string]int     // by the name of the grant
 	closed      bool
 }
 
@@ -51,8 +57,9 @@ type Processes struct {
 // server is one version of an upstream's configuration.
 type server struct {
 	*config.Upstream
-	found string // the revision that it last spoke, which spares the next process the probe
-	fault error  // why it last failed to start or stay up; nil once it has started again
+	found    string // the revision that it last spoke, which spares the next process the probe
+	fault    error  // why it last failed to start or stay up; nil once it has started again
+	refusals refusals
 }
 
 // NewPool makes a pool with no upstreams. The version is the gateway's.
@@ -65,15 +72,18 @@ func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Poo
 		client:      newHTTPClient(),
 		direct:      direct{idle: map[string][]*directConn{}},
 		links:       map[linkKey]*link{},
+		children:    map[*conn]struct{}{},
 		connections: map[string]int{},
+		purging:     map[string]int{},
 	}
 }
 
 // Configure sets the upstreams. Connections to unchanged ones are kept; the
 // others stop once their running calls have ended. loaded names the files that
-// the gateway loads beyond those that cfg names.
+// the gateway loads beyond those that cfg names. A server that can reach one
+// of the gateway's files as they are now is stopped at once.
 func (p *Pool) Configure(cfg *config.Config, loaded []string) {
-	upstreams, bounds := cfg.Upstreams, cfg.Bounds
+	upstreams, bounds, protected := cfg.Upstreams, cfg.Bounds, protectedBy(loaded, cfg)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	servers := map[string]*server{}
@@ -82,9 +92,13 @@ func (p *Pool) Configure(cfg *config.Config, loaded []string) {
 			servers[name] = old
 		} else {
 			servers[name] = &server{Upstream: upstream}
+			if old != nil {
+				servers[name].refusals = old.refusals
+			}
 		}
 	}
-	p.servers = servers
+	p.servers, p.dataDir, p.protected = servers, cfg.DataDir, protected
+	p.stopExposed()
 	p.bounds.Store(&bounds)
 	for key, l := range p.links {
 		if l.server != servers[key.upstream] {
@@ -103,6 +117,33 @@ func sameConnection(a, b config.Upstream) bool {
 // EndGrants stops the connections that serve only a grant which has ended.
 func (p *Pool) EndGrants(ended func(grant string) bool) {
 	p.retireWhere(errors.New("its grant ended"), func(key linkKey) bool { return key.grant != "" && ended(key.grant) })
+}
+
+// Purge stops the processes of the grants that have had this name, under their running
+// calls, and deletes their folders. It reports whether there were any.
+func (p *Pool) Purge(grantName string) (found bool, err error) {
+	p.mu.Lock()
+	var stopping []*conn
+	for c := range p.children {
+		if c.owner.ID != "" && c.owner.Name == grantName {
+			c.interrupt(errors.New("its folder is being purged"))
+			stopping = append(stopping, c)
+		}
+	}
+	dataDir := p.dataDir
+	p.purging[grantName]++
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.purging[grantName]--; p.purging[grantName] == 0 {
+			delete(p.purging, grantName)
+		}
+	}()
+	for _, c := range stopping {
+		<-c.gone
+	}
+	return process.Purge(dataDir, grantName)
 }
 
 // EndSession stops the connection that serves only that session.
@@ -138,6 +179,11 @@ var errStopping = errors.New("the gateway is stopping")
 type Health struct {
 	Connections int    `json:"connections"`
 	Fault       string `json:"fault,omitzero"`
+	// Confinement is Confined, ByUser, Unconfined or Unavailable, and empty unless it is a command.
+	Confinement string    `json:"confinement,omitzero"`
+	Lacks       []string  `json:"lacks,omitzero"`    // what this system cannot enforce
+	Refusals    int       `json:"refusals,omitzero"` // for want of room, since the gateway started
+	LastRefusal time.Time `json:"last_refusal,omitzero"`
 }
 
 // Health reports on each upstream by name.
@@ -152,39 +198,14 @@ func (p *Pool) Health() map[string]Health {
 	}
 	health := map[string]Health{}
 	for name, s := range p.servers {
-		h := Health{Connections: connections[name]}
+		h := Health{Connections: connections[name], Refusals: s.refusals.count, LastRefusal: s.refusals.last}
+		h.Confinement, h.Lacks, _ = confinement(s.Upstream)
 		if s.fault != nil {
 			h.Fault = s.fault.Error()
 		}
 		health[name] = h
 	}
 	return health
-}
-
-// makeRoom counts one more connection. It refuses rather than stop an idle one,
-// whose sandboxes would be lost. The caller holds the lock.
-func (p *Pool) makeRoom(l *link) (free func(), err error) {
-	grant, isChild := l.key.grant, len(l.server.Command) > 0
-	if isChild && p.processes >= p.bounds.Load().Processes {
-		return nil, wire.Errorf(wire.CodePastBound, "%d processes are running, which is bounds.processes", p.processes)
-	}
-	if share := (p.bounds.Load().Processes + 1) / 2; l.key.session != "" && p.connections[grant] >= share {
-		return nil, wire.Errorf(wire.CodePastBound, "this grant has %d connections to it, half of bounds.processes; end a session", share)
-	}
-	count := func(n int) {
-		if isChild {
-			p.processes += n
-		}
-		if p.connections[grant] += n; p.connections[grant] == 0 {
-			delete(p.connections, grant)
-		}
-	}
-	count(1)
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		count(-1)
-	}, nil
 }
 
 // notSent marks an error after which the upstream certainly has not seen the request.

@@ -15,18 +15,22 @@ const (
 	shortestSecret     = 8
 )
 
-// logStderr always drains the pipe, or the child would block. It logs a bounded
-// share of it, without the values that the child was given as environment.
-func logStderr(c *conn, stderr io.Reader) {
+// envBlanker removes the values that a child was given as environment.
+func envBlanker(env map[string]string) *strings.Replacer {
 	var secrets []string
-	for _, value := range c.server.Env {
+	for _, value := range env {
 		for line := range strings.Lines(value) { // stderr is read by the line
 			if line = strings.TrimSpace(line); len(line) >= shortestSecret {
 				secrets = append(secrets, line)
 			}
 		}
 	}
-	scrub := diag.Blanker(secrets)
+	return diag.Blanker(secrets)
+}
+
+// logStderr always drains the pipe, or the child would block. It logs a bounded share of it.
+func logStderr(c *conn, stderr io.Reader) {
+	scrub := envBlanker(c.server.Env)
 	lines := bufio.NewReaderSize(stderr, 16<<10)
 	var tick time.Time
 	for count, continued := 0, false; ; {
