@@ -24,6 +24,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/control"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
@@ -185,5 +186,5 @@ func isTransient(name string) bool {
 	}
 	top, _, _ := strings.Cut(name, "/")
 	return slices.Contains([]string{".lock", ".next"}, path.Ext(name)) || strings.HasPrefix(name, store.DatabaseFile+"-") ||
-		slices.Contains([]string{"cache", "url", "admin-url", "status.json", audit.TurnFile, lostAndFound, stagingFolder}, top)
+		slices.Contains([]string{"cache", "url", "admin-url", control.SocketFile, control.KeyFile, audit.TurnFile, lostAndFound, stagingFolder}, top)
 }

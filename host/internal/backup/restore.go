@@ -49,7 +49,10 @@ func Restore(ctx context.Context, file, dataDir string) (_ *Summary, err error) 
 	summary, err := extract(ctx, in, staging)
 	if err != nil {
 		err = fmt.Errorf("cannot restore %s: %w", file, err)
-	} else {
+	} else if summary.Database {
+		err = store.MarkRestored(staging)
+	}
+	if err == nil {
 		err = moveUp(staging, dataDir)
 	}
 	return summary, errors.Join(err, os.RemoveAll(staging), disk.SyncFolder(dataDir))

@@ -95,8 +95,10 @@ func (a *app) purgeGrant(cmd *cobra.Command, args []string) error {
 		return err
 	case a.json:
 		return a.printJSON(purged)
-	default:
+	case purged.Deleted:
 		fmt.Fprintf(a.stderr, "Deleted the folders of grant %q.\n", purged.Grant)
+	default:
+		fmt.Fprintf(a.stderr, "Grant %q has no folders.\n", purged.Grant)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,8 +10,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
 
 // maxClosedGrants keeps the status to one screen; --json has them all.
@@ -53,6 +56,9 @@ func (a *app) statusRows(s ops.Status) [][]string {
 		rows = append(rows, upstreamRows(name, s.Upstreams[name])...)
 	}
 	rows = append(rows, closedGrantRows(s.ClosedGrants)...)
+	if s.AuditPruned.Records > 0 {
+		rows = append(rows, []string{"Audit log", describePruning(s.AuditPruned)})
+	}
 	for _, file := range s.ReportMode {
 		rows = append(rows, []string{"Report mode", file + " lets through what its rules would refuse"})
 	}
@@ -92,7 +98,34 @@ func upstreamRows(name string, u ops.UpstreamStatus) [][]string {
 	case u.Connections > 0:
 		state = fmt.Sprintf("%d running", u.Connections)
 	}
+	if u.Confinement != "" {
+		state += "\n" + describeConfinement(u.Health)
+	}
+	if u.Refusals > 0 {
+		state += fmt.Sprintf("\n%d requests found no room within bounds.processes, the last at %s", u.Refusals, u.LastRefusal.UTC().Format(time.RFC3339))
+	}
 	return linesRows("Upstream "+name, state)
+}
+
+func describeConfinement(h upstream.Health) string {
+	text := map[string]string{
+		upstream.Confined:    "confined",
+		upstream.ByUser:      "not confined, but run as a user of its own",
+		upstream.Unconfined:  "not confined (confine = false): it can read and change the gateway's files",
+		upstream.Unavailable: "cannot be confined, and so does not start",
+	}[h.Confinement]
+	if len(h.Lacks) > 0 {
+		text += "; on this system: " + strings.Join(h.Lacks, "; ")
+	}
+	return text
+}
+
+func describePruning(p audit.Pruning) string {
+	var losses []string
+	for _, loss := range p.Grants {
+		losses = append(losses, fmt.Sprintf("%d of %s", loss.Records, cmp.Or(loss.Grant, "no grant")))
+	}
+	return fmt.Sprintf("bounds.audit_size has pruned %d records before their age, the last at %s: %s", p.Records, p.Last.UTC().Format(time.RFC3339), strings.Join(losses, ", "))
 }
 
 func closedGrantRows(closed map[string]string) (rows [][]string) {

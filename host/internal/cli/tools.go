@@ -81,8 +81,8 @@ func configAt(path string) *config.Config {
 	if cfg, _ = config.Parse(path, nil); cfg == nil {
 		return &config.Config{}
 	}
-	if salvaged := config.Salvage(filepath.Join(cfg.Dir, filepath.Base(path))); salvaged != nil {
-		cfg.DataDir = salvaged.DataDir
+	if named, _ := config.DataDirIn(filepath.Join(cfg.Dir, filepath.Base(path))); named != "" {
+		cfg.DataDir = named
 	}
 	return cfg
 }

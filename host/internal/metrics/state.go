@@ -13,6 +13,7 @@ type State struct {
 	Freezes            int
 	Restored           bool // one of them is that of a store which may lack revocations
 	ClosedGrants       int
+	AuditPruned        int64
 	DiskFree           int64     // negative if the system cannot say
 	PendingApprovals   int       // negative if the store cannot say
 	CertificateExpires time.Time // zero without TLS
@@ -21,8 +22,8 @@ type State struct {
 
 // Upstream is the state of one upstream.
 type Upstream struct {
-	Connections     int
-	Failing, Closed bool
+	Connections, Refusals int
+	Failing, Closed       bool
 }
 
 type stateCollector func() State
@@ -34,12 +35,16 @@ func (read stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value float64, labels prometheus.Labels) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, value)
 	}
+	counter := func(name, help string, value float64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.CounterValue, value)
+	}
 	flag := map[bool]float64{true: 1}
 	s := read()
 	for name, u := range s.Upstreams {
 		labels := prometheus.Labels{"upstream": name}
 		gauge("toolgate_upstream_connections", "Running processes or sessions.", float64(u.Connections), labels)
 		gauge("toolgate_upstream_failing", "1 if the upstream failed and has not started since.", flag[u.Failing], labels)
+		counter("toolgate_upstream_refusals_total", "Requests that found no room within bounds.processes.", float64(u.Refusals), labels)
 		gauge("toolgate_upstream_closed", "1 if the upstream's policy or pins do not load, so that its calls are denied.", flag[u.Closed], labels)
 	}
 	for part, faulty := range s.Faults {
@@ -48,6 +53,7 @@ func (read stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("toolgate_frozen", "Freezes in force.", float64(s.Freezes), nil)
 	gauge("toolgate_store_restored", "1 while the store is frozen because it may lack revocations.", flag[s.Restored], nil)
 	gauge("toolgate_grants_closed", "Grants whose own policy or token file does not load.", float64(s.ClosedGrants), nil)
+	counter("toolgate_audit_pruned_records_total", "Records that bounds.audit_size removed before their age.", float64(s.AuditPruned), nil)
 	if s.DiskFree >= 0 {
 		gauge("toolgate_disk_free_bytes", "Room left on the disk of data_dir.", float64(s.DiskFree), nil)
 	}

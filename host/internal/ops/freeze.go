@@ -3,7 +3,6 @@ package ops
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 )
@@ -42,8 +41,7 @@ func (o *operation) checkScope(ctx context.Context, scope auth.Scope) error {
 	if err := auth.CheckLabels(scope.Labels); err != nil || scope.IsZero() {
 		return err
 	}
-	identity := o.set.Config.Identity
-	if provider, _, isSubject := strings.Cut(scope.Grant, ":"); isSubject && identity[provider] != nil {
+	if o.namesSubject(scope.Grant) {
 		return nil
 	}
 	grants, err := o.Grants.Known(ctx)
@@ -52,7 +50,7 @@ func (o *operation) checkScope(ctx context.Context, scope auth.Scope) error {
 		return err
 	case scope.Grant != "" && !slices.ContainsFunc(grants, func(g *auth.Grant) bool { return g.Name == scope.Grant }):
 		return auth.NoGrant(scope.Grant)
-	case !slices.ContainsFunc(grants, scope.Covers) && (scope.Grant != "" || len(identity) == 0):
+	case !slices.ContainsFunc(grants, scope.Covers) && (scope.Grant != "" || len(o.set.Config.Identity) == 0):
 		o.warn("no grant matches this freeze at the moment")
 	}
 	return nil

@@ -2,9 +2,9 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
@@ -105,12 +105,25 @@ func (o *operation) warnIfUnsaved() {
 	}
 }
 
-// Purged says which folders were deleted.
+// Purged says whether a grant had folders, which are now deleted.
 type Purged struct {
 	Grant   string `json:"grant"`
-	Folders int    `json:"folders"`
+	Deleted bool   `json:"deleted"`
 }
 
+// purgeGrant also takes the name of a grant that is gone, whose folders have outlived it.
 func (o *operation) purgeGrant(ctx context.Context, name string) (Purged, error) {
-	return Purged{}, errors.New("TODO")
+	found, err := o.Purge(name)
+	if found {
+		o.record(ctx, "grant.purge", name, "")
+	} else if err == nil && !o.namesSubject(name) {
+		_, err = o.Grants.Find(ctx, name)
+	}
+	return Purged{name, found}, err
+}
+
+// namesSubject reports whether a name may be that of an identity provider's subject.
+func (o *operation) namesSubject(name string) bool {
+	provider, _, found := strings.Cut(name, ":")
+	return found && o.set.Config.Identity[provider] != nil
 }

@@ -16,20 +16,18 @@ import (
 // Service is the state that actions work on, in a gateway or, while none runs, in a command.
 type Service struct {
 	Current   func() *rules.Set // held for the caller
-	DataDir   string
 	Grants    *auth.Directory
 	Approvals *approval.Desk
 	Handles   *handle.Registry
 	Record    func(context.Context, audit.Act) error
-	Gateway   Gateway // nil in a command
+	Purge     func(grant string) (found bool, _ error) // stops its processes, and deletes its folders
+	Gateway   Gateway                                  // nil in a command
 }
 
 // Gateway is what only a running gateway can do.
 type Gateway interface {
 	Status(ctx context.Context) Status
 	SignInLink(who string, readOnly bool) (Link, error)
-	// StopProcesses returns once none that serves a grant of that name is left.
-	StopProcesses(ctx context.Context, grant string) error
 }
 
 // Result is what an action did.

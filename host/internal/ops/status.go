@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
@@ -31,6 +32,7 @@ type Status struct {
 	ClosedGrants       map[string]string         `json:"closed_grants,omitempty"` // why, for those that a file of their own closes
 	Problems           []string                  `json:"problems,omitempty"`      // of files that are not in force as they stand
 	ReportMode         []string                  `json:"report_mode,omitzero"`    // the policies that only report
+	AuditPruned        audit.Pruning             `json:"audit_pruned,omitzero"`   // before its age, since the start
 	Reload             *Reload                   `json:"reload,omitzero"`         // the last one
 }
 

@@ -24,13 +24,3 @@ func checkKeyFiles(cfg *config.Config) (problems diag.Problems) {
 	}
 	return problems
 }
-
-func identityFiles(cfg *config.Config) (files []string) {
-	for _, provider := range cfg.Identity {
-		files = append(files, provider.JWKSFile)
-		for _, rule := range provider.Rules {
-			files = append(files, rule.Policy)
-		}
-	}
-	return files
-}

@@ -68,6 +68,7 @@ func (l *Loader) loadUsable(ctx context.Context, previous *rules.Set) (*rules.Se
 		set.Release()
 		return nil, problems
 	}
+	problems = append(problems, upstream.Warnings(cfg, set.Sources())...)
 	for _, file := range set.Reporting() {
 		if l.Serving {
 			l.Log.Warn("report mode: calls that the rules would refuse are let through", "policy", file)

@@ -49,11 +49,11 @@ func (s *Server) metricsState() metrics.State {
 	state := metrics.State{
 		Upstreams: map[string]metrics.Upstream{}, Faults: map[string]bool{}, ClosedGrants: len(status.ClosedGrants),
 		Freezes: len(status.Frozen), Restored: slices.ContainsFunc(status.Frozen, func(f *auth.Freeze) bool { return f.Restored }),
-		DiskFree: disk.Free(s.Config().DataDir), CertificateExpires: status.CertificateExpires,
+		AuditPruned: status.AuditPruned.Records, DiskFree: disk.Free(s.Config().DataDir), CertificateExpires: status.CertificateExpires,
 		ReloadFailed: len(status.Problems) > 0 || status.Reload != nil && status.Reload.Error != "",
 	}
 	for name, u := range status.Upstreams {
-		state.Upstreams[name] = metrics.Upstream{Connections: u.Connections, Failing: u.Fault != "", Closed: u.Closed != ""}
+		state.Upstreams[name] = metrics.Upstream{Connections: u.Connections, Failing: u.Fault != "", Closed: u.Closed != "", Refusals: u.Refusals}
 	}
 	for _, part := range ops.Parts() {
 		state.Faults[part] = status.Faults[part] != ""

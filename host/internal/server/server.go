@@ -68,8 +68,9 @@ type Server struct {
 	logged    map[string]string // the faults that the log has reported
 	badTokens badTokens
 
-	swapping sync.Mutex      // held to replace set or configure the pool; guards frozen
-	frozen   map[string]bool // the freezes that the log has reported
+	swapping  sync.Mutex      // held to replace set or configure the pool; guards these
+	protected []string        // the policies that confined servers are kept from
+	frozen    map[string]bool // the freezes that the log has reported
 
 	reloading sync.Mutex // guards read, readAt and the loader
 	read      stamps     // of the files, before they were last read

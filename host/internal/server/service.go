@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+	"github.com/toolgate-mcp/toolgate/host/internal/process"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
@@ -32,7 +33,7 @@ func (l *Loader) OpenService(cfg *config.Config) (_ *ops.Service, closeService f
 	}
 	service := &ops.Service{
 		Current:   func() *rules.Set { set.Hold(); return set },
-		DataDir:   cfg.DataDir,
+		Purge:     func(grant string) (bool, error) { return process.Purge(cfg.DataDir, grant) },
 		Approvals: &approval.Desk{Store: s, Now: time.Now},
 		Handles:   &handle.Registry{Store: s, Now: time.Now},
 		Record:    func(ctx context.Context, act audit.Act) error { return l.record(ctx, cfg, s, act) },

@@ -67,7 +67,7 @@ func (s *Server) start(ctx context.Context) error {
 	s.pool = NewPool(cfg, s.version, s.log)
 	s.onClose(s.pool.Close)
 	s.ops = &ops.Service{
-		Current: s.current, DataDir: cfg.DataDir, Grants: s.grants, Approvals: s.gate.Approvals, Handles: s.gate.Handles,
+		Current: s.current, Purge: s.pool.Purge, Grants: s.grants, Approvals: s.gate.Approvals, Handles: s.gate.Handles,
 		Record: s.acts.Record, Gateway: s,
 	}
 	if err := s.tieHandlesToProcesses(ctx); err != nil {

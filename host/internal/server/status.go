@@ -22,7 +22,7 @@ func (s *Server) Status(ctx context.Context) ops.Status {
 		Running: true, Unready: s.unready(), Version: s.version, PID: os.Getpid(), URL: s.URL + "/mcp", Address: s.address,
 		Started: s.started, CertificateExpires: s.certs.Expires(), Frozen: s.grants.Freezes(), Faults: s.faults(),
 		Upstreams: map[string]ops.UpstreamStatus{}, ClosedGrants: s.closedGrants(ctx, set),
-		ReportMode: set.Reporting(), Reload: s.reloaded.Load(),
+		ReportMode: set.Reporting(), AuditPruned: s.audit.Pruned(), Reload: s.reloaded.Load(),
 	}
 	for name, health := range s.pool.Health() {
 		u := ops.UpstreamStatus{Health: health}

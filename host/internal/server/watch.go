@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
@@ -39,19 +38,7 @@ func sameStamp(a, b fs.FileInfo) bool {
 
 // filesOf is what a configuration has the gateway read, besides tokens.
 func filesOf(cfg *config.Config) []string {
-	files := []string{cfg.TLS.CertFile, cfg.TLS.KeyFile}
-	for _, u := range cfg.Upstreams {
-		files = append(files, u.Policy, u.Pins)
-	}
-	for _, g := range cfg.Grants {
-		files = append(files, g.Policy)
-	}
-	for _, p := range cfg.Plugins {
-		files = append(files, p.Wasm)
-	}
-	files = append(files, identityFiles(cfg)...)
-	slices.Sort(files)
-	return slices.Compact(files)
+	return config.OnlyFiles(append(cfg.PublicFiles(), cfg.TLS.KeyFile))
 }
 
 // watched includes the files of the last load even if it failed, since mending
@@ -60,7 +47,7 @@ func (s *Server) watched() []string {
 	set := s.set.Load()
 	inForce := set.Config.TLS // until a restart, whatever the file names now
 	files := slices.Concat([]string{s.loader.Path, inForce.CertFile, inForce.KeyFile}, s.loader.named, set.Sources())
-	return slices.DeleteFunc(files, func(file string) bool { return file == "" || strings.HasPrefix(file, config.PresetPrefix) })
+	return config.OnlyFiles(files)
 }
 
 // watch reloads once the files have changed and then stayed the same for a moment.
