@@ -56,6 +56,7 @@ type Log struct {
 	earlierSize int64
 	allowance   int64 // what a log that was opened past its bound may exceed it by, so that calls pass meanwhile
 	wanted      int64 // the largest record that waits for room
+	cramped     bool  // a write failed while the log was nearly full
 	roomMade    sync.Cond
 	pruning     bool // the pruner is at work on the earlier segments
 	early       early

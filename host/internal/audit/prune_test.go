@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -368,6 +369,21 @@ func TestCallsAreRefusedWhilePruningFailsAndThenPass(t *testing.T) {
 		check(t, l.Err())
 		flood(t, l, "bob", testBound/4)
 		verify(t, dir)
+	})
+}
+
+func TestAFailedWriteStartsPruningOnlyInANearlyFullLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := open(t, t.TempDir(), Options{MaxSize: testBound})
+		for _, nearlyFull := range []bool{false, true} {
+			flood(t, l, "bob", testBound*13/32)
+			l.mu.Lock()
+			l.noteWrite(syscall.ENOSPC)
+			l.mu.Unlock()
+			if synctest.Wait(); (l.Pruned().Records > 0) != nearlyFull {
+				t.Errorf("at %d bytes: %+v", l.size(), l.Pruned())
+			}
+		}
 	})
 }
 

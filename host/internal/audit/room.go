@@ -32,11 +32,15 @@ func (l *Log) setEarlier(segments []extent) {
 
 // need is the bytes that the pruner should free now.
 func (l *Log) need() int64 {
-	wanted := l.wanted
-	if l.wanted = 0; l.size()+wanted <= l.parts(pruneFrom) {
-		return 0
+	wanted, cramped := l.wanted, l.cramped
+	l.wanted, l.cramped = 0, false
+	if l.size()+wanted > l.parts(pruneFrom) {
+		return l.earlierSize + min(l.current.size, l.segmentSize()) + wanted - l.parts(pruneTo)
 	}
-	return l.earlierSize + min(l.current.size, l.segmentSize()) + wanted - l.parts(pruneTo)
+	if cramped && l.size() > l.parts(pruneTo) {
+		return l.parts(pruneFrom - pruneTo)
+	}
+	return 0
 }
 
 func (l *Log) wakePruner() {

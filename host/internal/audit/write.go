@@ -98,7 +98,11 @@ func (l *Log) noteWrite(err error) {
 	if err != nil && l.writeErr == nil {
 		l.options.Log.Error("the audit log cannot be written; calls are denied until it can", "error", err)
 	}
-	l.writeErr = err
+	// A disk that fills just short of the size that starts pruning would stay full.
+	if l.writeErr = err; err != nil && l.size() > l.parts(pruneTo) {
+		l.cramped = true
+		l.wakePruner()
+	}
 }
 
 // size is at least the length of the entry's line.

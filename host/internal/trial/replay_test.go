@@ -77,3 +77,16 @@ func TestReplayKeepsWhatPeopleAnswered(t *testing.T) {
 		}
 	}
 }
+
+func TestReplayChargesNeitherRetriesNorOtherRequests(t *testing.T) {
+	replay := replayUnder(t, `{"version": "1", "default": "deny", "tools": {"run": {"rate_limit": "1/hour"}}}`)
+	for _, d := range []audit.Decision{{Method: "prompts/get"}, {Count: 2}, {}, {Resumes: true, Reason: "Any text."}} {
+		d.Time, d.Grant, d.Tool, d.Decision = time.Unix(1e9, 0), "a", "run", audit.Allow
+		if change, err := replay.Judge(t.Context(), &d); change != nil || err != nil {
+			t.Errorf("%+v: %+v, %v", d, change, err)
+		}
+	}
+	if calls := replay.Summary().Calls; calls != 2 {
+		t.Errorf("%d calls were replayed", calls)
+	}
+}
