@@ -18,7 +18,7 @@ const (
 // A package may import only those after it. A subpackage belongs to its parent's layer.
 var layers = []string{
 	"cli", "server", "endpoint", "admin", "ops", "trial", "gate", "rules", "oauth", "identity", "auth", "approval", "metrics", "handle", "policy", "risk", "schema", "pin", "scaffold", "plugin",
-	"upstream", "practice", "backup", "control", "acts", "audit", "store", "certs", "connect", "relay", "webhook", "process", "config", "jsonc", "wire", "disk", "credential", "diag",
+	"upstream", "practice", "backup", "control", "acts", "audit", "store", "certs", "connect", "relay", "webhook", "process", "config", "jsonc", "wire", "budget", "disk", "credential", "diag",
 }
 
 func layerOf(pkg string) int {

@@ -16,6 +16,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
@@ -39,6 +40,7 @@ type Options struct {
 // Endpoint serves /mcp.
 type Endpoint struct {
 	Options
+	budget  *budget.Budget
 	tenants sync.Map // a grant's context to its *tenant
 	errands sync.WaitGroup
 
@@ -51,10 +53,18 @@ type Endpoint struct {
 // New makes an Endpoint.
 func New(options Options) *Endpoint {
 	e := &Endpoint{Options: options}
+	e.budget = budget.New(func() int64 {
+		set := e.Current()
+		defer set.Release()
+		return set.Config.Bounds.Buffered
+	})
 	e.running, e.abortAll = context.WithCancelCause(context.Background())
 	e.serving, e.drain = context.WithCancel(e.running)
 	return e
 }
+
+// Buffered is the bytes that count toward bounds.buffered now.
+func (e *Endpoint) Buffered() int64 { return e.budget.Held() }
 
 // Drain ends the streams that would never end by themselves.
 func (e *Endpoint) Drain() { e.drain() }
@@ -84,6 +94,10 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	r := &request{Endpoint: e, http: req, client: set.Config.ClientAddress(req.RemoteAddr, req.Header["X-Forwarded-For"]), set: set, out: newStream(w, req, set.Config.Bounds.WriteTimeout)}
 	defer r.releaseSet()
 	defer r.freeSlot()
+	defer r.releaseRoom()
+	if req.Method != http.MethodPost {
+		r.dropBody()
+	}
 	reply, err := r.serve()
 	r.respond(reply, err)
 }
@@ -189,7 +203,12 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 			return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant is being changed; retry")
 		}
 	}
-	return r.bind(namedUpstream)
+	if err := r.bind(namedUpstream); err != nil {
+		return err
+	}
+	r.claim.Body = budget.Meter{Budget: r.budget, Owner: r.grant.ID}
+	r.out.serve(r.claim.Body, &r.tenant.credentials)
+	return nil
 }
 
 // bind finds what the request's Set holds for its grant.
@@ -204,7 +223,8 @@ func (r *request) bind(namedUpstream string) (err error) {
 	}
 	r.settings = r.set.Config
 	r.tenant, r.pins, r.timeout = r.tenantOf(r.grant), r.set.Pins(u.Name), u.Timeout
-	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name}
+	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Claim: &r.claim, Credentials: &r.tenant.credentials}
+	r.tenant.credentials.Learn(u)
 	r.route.Opener, err = r.set.Opener(r.http.Context(), u, r.rules)
 	return err
 }
@@ -224,13 +244,22 @@ func (r *request) read() (err error) {
 		return err
 	}
 	defer r.tenant.reading.leave()
-	body, err := wire.ReadBody(r.http.Body, r.http.ContentLength, r.bounds().RequestSize)
+	body, err := wire.ReadBodyInto(&r.claim.Body, r.http.Body, r.http.ContentLength, r.bounds().RequestSize)
 	if errors.Is(err, wire.ErrTooLarge) {
 		return reject(http.StatusRequestEntityTooLarge, wire.CodePastBound, "the request is larger than bounds.request_size, %d bytes", r.bounds().RequestSize)
+	} else if _, full := errors.AsType[budget.NoRoom](err); full {
+		if r.http.ProtoMajor == 1 {
+			r.out.Header().Set("Connection", "close") // or net/http would wait for more of the body before it answers
+		}
+		return errNoRoom(err)
 	} else if err != nil {
 		return reject(http.StatusRequestTimeout, wire.CodePastBound, "the body broke off, or took longer than bounds.read_timeout, %s", r.bounds().ReadTimeout)
 	}
 	r.http.Body.Close() // or net/http would look for more of it
+	if r.large = len(body) > budget.Small; r.large {
+		r.tenant.working.Lock()
+		defer r.tenant.working.Unlock()
+	}
 	if r.message, err = wire.ReadClient(body, r.bounds().JSONDepth); err != nil {
 		return rejection{http.StatusBadRequest, err}
 	}

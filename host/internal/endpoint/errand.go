@@ -10,6 +10,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -21,6 +22,7 @@ import (
 // the gate sees one call with one outcome, whatever the upstream's era.
 type errand struct {
 	method    string
+	claim     *budget.Claim // of the first request, and of each retry's body
 	leg       atomic.Pointer[leg]
 	cancel    context.CancelCauseFunc
 	questions chan *question
@@ -67,13 +69,15 @@ func (r *request) relayErrand(profile upstream.Profile, params wire.Value) (wire
 
 func (r *request) runErrand(profile upstream.Profile, work func(context.Context, upstream.Client) (wire.Reply, error)) (wire.Reply, error) {
 	ctx, cancel := context.WithCancelCause(r.tenant.ctx)
-	e := &errand{method: r.message.Method, cancel: cancel, questions: make(chan *question), done: make(chan struct{})}
+	e := &errand{method: r.message.Method, claim: &r.claim, cancel: cancel, questions: make(chan *question), done: make(chan struct{})}
 	e.leg.Store(r.asLeg(profile))
 	set := r.set
 	set.Hold()
+	e.claim.Keep()
 	r.errands.Go(func() {
 		defer close(e.done)
 		defer set.Release()
+		defer e.claim.Release()
 		defer cancel(nil)
 		e.reply, e.err = work(ctx, e)
 	})
@@ -100,9 +104,15 @@ func (r *request) park(e *errand, q *question) wire.Reply {
 	t.mu.Lock()
 	t.parked[id], e.pending = e, q
 	t.running.taken.Add(1) // a parked errand is in flight too
-	e.expiry = time.AfterFunc(stateLife, func() {
+	e.claim.Keep()
+	life := stateLife
+	if t.ctx.Err() != nil { // nobody can come back for it
+		life = 0
+	}
+	e.expiry = time.AfterFunc(life, func() {
 		if t.unpark(id) != nil {
 			t.running.leave()
+			e.claim.Release()
 			e.cancel(wire.Errorf(wire.CodeCancelled, "the client did not answer within %s", stateLife))
 		}
 	})
@@ -112,10 +122,10 @@ func (r *request) park(e *errand, q *question) wire.Reply {
 		"stateless": q.Stateless, "upstream": q.State,
 	})
 	return wire.Reply{Result: wire.Empty.With("resultType", wire.Quote("input_required")).
-		With("inputRequests", q.Requests).With("requestState", wire.Quote(r.seal(sealedState, state)))}
+		With("inputRequests", q.Requests).With("requestState", wire.Quote(r.seal(sealedState, r.encrypt(state))))}
 }
 
-// unpark gives out each parked errand once, with its slot.
+// unpark gives out each parked errand once, with its slot and a use of its claim.
 func (t *tenant) unpark(id string) *errand {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -129,6 +139,10 @@ func (t *tenant) unpark(id string) *errand {
 
 // digest binds request state to the request that earned it.
 func (r *request) digest() string {
+	if r.large {
+		r.tenant.working.Lock()
+		defer r.tenant.working.Unlock()
+	}
 	m := r.message
 	return wire.Digest(wire.Quote(m.Method), wire.Subject(m.Method, m.Params), m.Params.Get("arguments"))
 }
@@ -141,9 +155,9 @@ func errState() error {
 // upstream can still take up its own state, as a new call that is charged again.
 func (r *request) resume(profile upstream.Profile) (wire.Reply, error) {
 	params := r.message.Params
-	state := r.unseal(sealedState, params.Get("requestState").Text())
+	state := r.decrypt(r.unseal(sealedState, params.Get("requestState").Text()))
 	expires, _ := strconv.ParseInt(string(state.Get("expires")), 10, 64)
-	if state.Get("request").Text() != r.digest() || time.Now().Unix() > expires {
+	if state == nil || state.Get("request").Text() != r.digest() || time.Now().Unix() > expires {
 		return wire.Reply{}, errState()
 	}
 	e := r.tenant.unpark(state.Get("errand").Text())
@@ -153,7 +167,8 @@ func (r *request) resume(profile upstream.Profile) (wire.Reply, error) {
 		}
 		return r.relayErrand(profile, params.With("requestState", state.Get("upstream").OrAbsent()))
 	}
-	r.hasSlot = true
+	r.hasSlot, r.resumed = true, e.claim
+	_ = e.claim.Add(r.claim.Body.Take()) // the errand keeps parts of this body; the grant has its room already
 	if reply, refused := r.judgeRetry(e); refused {
 		e.cancel(wire.Errorf(wire.CodeCancelled, "the retry that answered its questions was refused"))
 		return reply, nil

@@ -110,7 +110,7 @@ func (r *request) changeSubscription(ctx context.Context, s *session) error {
 func (r *request) takeLegacy(s *session) error {
 	switch m := r.message; {
 	case m.Method == "":
-		s.takeAnswer(m)
+		s.takeAnswer(m.ID, answer{m.Reply, r.claim.Body.Take()})
 	case m.Method == wire.Cancelled:
 		s.cancel(m.Params.Get("requestId"))
 	case m.Method == wire.Initialized, m.Method == wire.Progress: // we shook hands ourselves, and asked for no progress

@@ -75,29 +75,33 @@ func (c *legacyClient) Ask(ctx context.Context, q upstream.Questions) (wire.Valu
 	}
 	answers := wire.Empty
 	for key, question := range q.Requests.Members() {
-		answer, err := c.askOne(ctx, question.Get("method").Text(), question.Get("params"))
+		result, err := c.askOne(ctx, question.Get("method").Text(), question.Get("params"))
 		if err != nil {
 			return nil, err
 		}
-		answers = answers.With(key, answer)
+		answers = answers.With(key, result)
 	}
 	return answers, nil
 }
 
 func (c *legacyClient) askOne(ctx context.Context, method string, params wire.Value) (wire.Value, error) {
-	s, id, answered := c.session, wire.Quote(rand.Text()), make(chan wire.Reply, 1)
+	s, id, answered := c.session, wire.Quote(rand.Text()), make(chan answer, 1)
 	if params.Get("mode").Text() == "url" && params.Get("elicitationId") == nil {
 		params = params.With("elicitationId", id) // this era requires one
 	}
 	s.mu.Lock()
 	s.questions[string(id)] = answered
 	s.mu.Unlock()
-	defer s.takeAnswer(&wire.Message{ID: id})
+	defer func() {
+		s.takeAnswer(id, answer{})
+		(<-answered).room.Release() // of an answer that came too late
+	}()
 	if !c.send(&wire.Message{ID: id, Method: method, Params: params}) {
 		return nil, errors.New("the client has no open stream on which to be asked")
 	}
 	select {
 	case reply := <-answered:
+		context.AfterFunc(ctx, reply.room.Release) // by then it has gone to the upstream
 		return reply.Result, reply.Err()
 	case <-s.tenant.ctx.Done():
 		return nil, context.Cause(s.tenant.ctx)
@@ -107,12 +111,16 @@ func (c *legacyClient) askOne(ctx context.Context, method string, params wire.Va
 	}
 }
 
-// takeAnswer closes the question that m answers, if this session was asked it.
-func (s *session) takeAnswer(m *wire.Message) {
+// takeAnswer closes the question with that id, if this session was asked it.
+func (s *session) takeAnswer(id wire.Value, a answer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if answered := s.questions[string(m.ID)]; answered != nil {
-		answered <- m.Reply
-		delete(s.questions, string(m.ID))
+	answered := s.questions[string(id)]
+	if answered == nil {
+		a.room.Release()
+		return
 	}
+	answered <- a
+	close(answered)
+	delete(s.questions, string(id))
 }

@@ -140,15 +140,20 @@ func modernReply(method string, reply wire.Reply) (int, wire.Reply) {
 	if reply.Result == nil {
 		return http.StatusOK, reply
 	}
-	kind := reply.Result.Get("resultType")
+	kind, changes := reply.Result.Get("resultType"), wire.Value(nil)
 	if kind == nil {
-		reply.Result = reply.Result.With("resultType", wire.Quote("complete"))
+		changes = complete
 	}
 	if kind.Text() != "input_required" && slices.Contains(cacheable, mcp.MCPMethod(method)) {
-		reply.Result = reply.Result.With("cacheScope", wire.Quote("private")) // it depends on the grant
+		changes = changes.With("cacheScope", wire.Quote("private")) // it depends on the grant
 		if reply.Result.Get("ttlMs") == nil {
-			reply.Result = reply.Result.With("ttlMs", wire.Value("0"))
+			changes = changes.With("ttlMs", wire.Value("0"))
 		}
+	}
+	if changes != nil {
+		reply.Result = reply.Result.WithAll(changes)
 	}
 	return http.StatusOK, reply
 }
+
+var complete = wire.Value(`{"resultType":"complete"}`)

@@ -10,6 +10,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
@@ -36,6 +37,9 @@ type request struct {
 	message *wire.Message
 	modern  bool
 	hasSlot bool
+	large   bool
+	claim   budget.Claim
+	resumed *budget.Claim // of the errand that this request took up
 }
 
 // releaseSet is also called early by streams that outlive reloads.
@@ -63,6 +67,7 @@ func (r *request) isModern() bool {
 
 // respond ends the request with its reply, its error, or no body at all.
 func (r *request) respond(reply wire.Reply, err error) {
+	r.dropBody()
 	status := http.StatusOK
 	switch rejected, isRejection := errors.AsType[rejection](err); {
 	case errors.Is(err, errNoRoute):
@@ -83,7 +88,8 @@ func (r *request) respond(reply wire.Reply, err error) {
 	if r.message != nil && r.message.IsRequest() {
 		id = r.message.ID
 	}
-	r.out.finish(status, &wire.Message{ID: id, Reply: reply})
+	m := r.fit(wire.Message{ID: id, Reply: reply})
+	r.out.finish(status, &m)
 }
 
 func emptyStatus(method string) int {

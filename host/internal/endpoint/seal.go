@@ -1,6 +1,8 @@
 package endpoint
 
 import (
+	"crypto/aes"
+	"crypto/cipher"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -13,11 +15,11 @@ import (
 // digit is the version of what is inside.
 const (
 	sealedSession = "session1"
-	sealedState   = "state1"
+	sealedState   = "state2"
 )
 
 // seal makes a value into text that only this grant can bring back unchanged.
-func (r *request) seal(purpose string, value wire.Value) string {
+func (r *request) seal(purpose string, value []byte) string {
 	body := base64.RawURLEncoding.EncodeToString(value)
 	return body + "." + r.signature(purpose, body)
 }
@@ -36,4 +38,24 @@ func (r *request) signature(purpose, body string) string {
 	mac := hmac.New(sha256.New, r.Key)
 	mac.Write([]byte(purpose + "\x00" + r.grant.ID + "\x00" + body))
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
+}
+
+// encrypt hides request state from the agent that carries it. An upstream's own state
+// may hold its credential, and cannot be redacted, since it must come back unchanged.
+func (e *Endpoint) encrypt(value wire.Value) []byte {
+	return e.stateCipher().Seal(nil, nil, value, nil)
+}
+
+// decrypt returns nothing for what encrypt did not make.
+func (e *Endpoint) decrypt(hidden []byte) wire.Value {
+	value, _ := e.stateCipher().Open(nil, nil, hidden, nil)
+	return value
+}
+
+func (e *Endpoint) stateCipher() cipher.AEAD {
+	key := hmac.New(sha256.New, e.Key)
+	key.Write([]byte("state key"))
+	block, _ := aes.NewCipher(key.Sum(nil))        // the key has a valid length
+	aead, _ := cipher.NewGCMWithRandomNonce(block) // and the block is AES
+	return aead
 }

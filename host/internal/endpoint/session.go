@@ -11,6 +11,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -28,10 +29,16 @@ type session struct {
 	ended     bool
 	logLevel  string
 	calls     []*call // at most bounds.in_flight
-	questions map[string]chan wire.Reply
+	questions map[string]chan answer
 	listener  *upstream.Listener
 	stream    *stream       // the open GET, if any
 	replaced  chan struct{} // closed to end that GET
+}
+
+// answer is a client's reply to a question, with its room.
+type answer struct {
+	wire.Reply
+	room *budget.Hold
 }
 
 // call is a legacy request that can be cancelled.
@@ -70,7 +77,7 @@ func (r *request) joinSession(id string) (*session, error) {
 		if len(t.sessions) >= r.bounds().Sessions && !t.forgetOneSession() {
 			return nil, reject(http.StatusTooManyRequests, wire.CodePastBound, "this grant has reached bounds.sessions, %d sessions in use at once", r.bounds().Sessions)
 		}
-		s = &session{tenant: t, name: sealed.Get("n").Text(), capabilities: sealed.Get("c"), questions: map[string]chan wire.Reply{}}
+		s = &session{tenant: t, name: sealed.Get("n").Text(), capabilities: sealed.Get("c"), questions: map[string]chan answer{}}
 		t.sessions[id] = s
 	}
 	s.mu.Lock()

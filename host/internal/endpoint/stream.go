@@ -1,12 +1,16 @@
 package endpoint
 
 import (
+	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -20,16 +24,20 @@ const (
 
 // stream is the response to one HTTP request. It is plain JSON unless something
 // must be said before the reply, and then it becomes server-sent events. Sending
-// never blocks, so a slow client holds up no upstream.
+// never blocks, so a slow client holds up no upstream. Every message to an agent leaves
+// through send or finish, which take the credentials out.
 type stream struct {
 	http.ResponseWriter
 	timeout     time.Duration
 	takesEvents bool
 	takesJSON   bool
+	credentials *upstream.Credentials // nil until the grant is known
 
 	mu       sync.Mutex
-	queue    [][]byte
-	backlog  int
+	queue    net.Buffers
+	backlog  int           // of the queue
+	unsent   int           // of the queue and of what is being written
+	room     budget.Meter  // for unsent
 	flushing chan struct{} // set while a goroutine empties the queue; closed when it stops
 	started  bool          // events have been queued, so the status is settled
 	finished bool
@@ -47,6 +55,18 @@ func newStream(w http.ResponseWriter, req *http.Request, timeout time.Duration) 
 	return s
 }
 
+// serve says whose the stream is. Call it before anything is sent.
+func (s *stream) serve(room budget.Meter, credentials *upstream.Credentials) {
+	s.room, s.credentials = room, credentials
+}
+
+func (s *stream) redact(m *wire.Message) wire.Message {
+	if s.credentials == nil {
+		return *m
+	}
+	return s.credentials.Redactor().Message(*m)
+}
+
 // keepAlive starts heartbeats, in case the reply is slow.
 func (s *stream) keepAlive() {
 	s.mu.Lock()
@@ -62,12 +82,12 @@ func (s *stream) open() <-chan struct{} {
 	s.takesEvents, s.broken = true, make(chan struct{})
 	s.timer = time.AfterFunc(heartbeatEvery, s.beat)
 	s.mu.Unlock()
-	s.push([]byte(": open\n\n"))
+	s.comment(": open\n\n")
 	return s.broken
 }
 
 func (s *stream) beat() {
-	s.push([]byte(": alive\n\n"))
+	s.comment(": alive\n\n")
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.finished && !s.failed {
@@ -75,18 +95,25 @@ func (s *stream) beat() {
 	}
 }
 
-// send queues a message ahead of the reply, and reports whether it could.
-func (s *stream) send(m *wire.Message) bool { return s.push(event(m)) }
+const eventPrefix, eventSuffix = "event: message\ndata: ", "\n\n"
 
-func event(m *wire.Message) []byte { return m.Frame("event: message\ndata: ", "\n\n") }
+// send queues a message ahead of the reply, and reports whether it could. The queue
+// has a copy, since m's values may be parts of something far larger.
+func (s *stream) send(m *wire.Message) bool {
+	safe := s.redact(m)
+	return s.push(len(eventPrefix)+safe.Size(), func() []byte { return safe.Frame(eventPrefix, eventSuffix) })
+}
 
-func (s *stream) push(frame []byte) bool {
+func (s *stream) comment(text string) { s.push(len(text), func() []byte { return []byte(text) }) }
+
+// push makes a frame of about that size only if there is room for it.
+func (s *stream) push(size int, frame func() []byte) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.takesEvents || s.finished || s.failed || s.backlog > maxBacklog {
+	if !s.takesEvents || s.finished || s.failed || s.backlog > maxBacklog || s.room.Resize(int64(s.unsent+size)) != nil {
 		return false
 	}
-	s.queue, s.backlog, s.started = append(s.queue, frame), s.backlog+len(frame), true
+	s.queue, s.backlog, s.unsent, s.started = append(s.queue, frame()), s.backlog+size, s.unsent+size, true
 	if s.flushing == nil {
 		s.flushing = make(chan struct{})
 		go s.flush()
@@ -98,15 +125,19 @@ func (s *stream) flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.queue) > 0 && !s.failed {
-		frames := s.queue
+		frames, size := s.queue, s.backlog
 		s.queue, s.backlog = nil, 0
 		s.mu.Unlock()
-		err := s.writeEvents(frames...)
+		err := s.writeEvents(&frames)
 		s.mu.Lock()
+		s.unsent -= size
+		_ = s.room.Resize(int64(s.unsent)) // it shrinks
 		if s.failed = err != nil; s.failed && s.broken != nil {
 			close(s.broken)
 		}
 	}
+	s.queue = nil
+	s.room.Release()
 	close(s.flushing)
 	s.flushing = nil
 }
@@ -123,23 +154,28 @@ func (s *stream) finish(status int, m *wire.Message) {
 	if flushing != nil {
 		<-flushing
 	}
+	s.room.Release()
+	if m != nil {
+		safe := s.redact(m)
+		m = &safe
+	}
 	// Errors are not reported: they mean that the client has gone.
 	switch {
 	case s.failed || m == nil && started:
 	case m == nil:
 		s.WriteHeader(status)
 	case started || !s.takesJSON && status == http.StatusOK:
-		_ = s.writeEvents(event(m))
+		_ = s.writeEvents(m.Parts(eventPrefix, eventSuffix))
 	default:
-		s.writeJSON(status, m.Frame("", "\n"))
+		s.writeJSON(status, m.Parts("", "\n"))
 	}
 }
 
-func (s *stream) writeJSON(status int, body []byte) {
+func (s *stream) writeJSON(status int, body wire.Parts) {
 	header := s.Header()
 	header["Content-Type"] = []string{"application/json"}
-	if len(body) > measuredByServer {
-		header["Content-Length"] = []string{strconv.Itoa(len(body))}
+	if body.Len() > measuredByServer {
+		header["Content-Length"] = []string{strconv.Itoa(body.Len())}
 	}
 	switch status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
@@ -148,10 +184,10 @@ func (s *stream) writeJSON(status int, body []byte) {
 		header.Set("Allow", "GET, POST, DELETE, OPTIONS")
 	}
 	s.WriteHeader(status)
-	_ = s.write(body)
+	_, _ = body.WriteTo(s)
 }
 
-func (s *stream) writeEvents(frames ...[]byte) error {
+func (s *stream) writeEvents(frames io.WriterTo) error {
 	if !s.headerSent {
 		s.headerSent = true
 		header := s.Header()
@@ -159,10 +195,8 @@ func (s *stream) writeEvents(frames ...[]byte) error {
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Accel-Buffering", "no")
 	}
-	for _, frame := range frames {
-		if err := s.write(frame); err != nil {
-			return err
-		}
+	if _, err := frames.WriteTo(s); err != nil {
+		return err
 	}
 	control := http.NewResponseController(s.ResponseWriter)
 	if err := control.Flush(); err != nil {
@@ -171,18 +205,18 @@ func (s *stream) writeEvents(frames ...[]byte) error {
 	return control.SetWriteDeadline(time.Time{}) // or HTTP/2 would end a stream for being quiet
 }
 
-// write gives each chunk a deadline: a large reply may take long, but not stall.
-func (s *stream) write(data []byte) error {
+// Write gives each chunk a deadline: a large reply may take long, but not stall.
+func (s *stream) Write(data []byte) (written int, err error) {
 	control := http.NewResponseController(s.ResponseWriter)
-	for len(data) > 0 {
-		if err := control.SetWriteDeadline(time.Now().Add(s.timeout)); err != nil {
-			return err
+	for written < len(data) && err == nil {
+		if err = control.SetWriteDeadline(time.Now().Add(s.timeout)); err != nil {
+			break
 		}
-		n, err := s.Write(data[:min(len(data), writeChunk)])
-		if err != nil {
-			return err
+		var n int
+		n, err = s.ResponseWriter.Write(data[written:min(len(data), written+writeChunk)])
+		if written += n; err == nil && n > budget.Small && s.room.Budget != nil {
+			s.room.Budget.Delivered(s.room.Owner)
 		}
-		data = data[n:]
 	}
-	return nil
+	return written, err
 }

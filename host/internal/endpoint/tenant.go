@@ -24,6 +24,10 @@ type tenant struct {
 	// Bodies being read are counted apart from calls, so that answers and
 	// cancellations still get in when a grant has all the calls that it may.
 	reading, running slots
+	// working lets one large request at a time be parsed or digested, which can take
+	// several times its size.
+	working     sync.Mutex
+	credentials upstream.Credentials
 
 	mu            sync.Mutex
 	allowance     float64 // requests that may be made now
@@ -62,6 +66,9 @@ func (t *tenant) end() {
 	defer t.mu.Unlock()
 	for _, s := range t.sessions {
 		s.close()
+	}
+	for _, e := range t.parked {
+		e.expiry.Reset(0)
 	}
 }
 
@@ -137,9 +144,14 @@ func (r *request) takeSlot() error {
 	if r.hasSlot {
 		return nil
 	}
-	err := r.tenant.running.enter(r.bounds())
-	r.hasSlot = err == nil
-	return err
+	if err := r.tenant.running.enter(r.bounds()); err != nil {
+		return err
+	}
+	r.hasSlot = true
+	if err := r.claim.Run(); err != nil {
+		return errNoRoom(err)
+	}
+	return nil
 }
 
 func (r *request) freeSlot() {

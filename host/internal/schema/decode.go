@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -24,23 +23,83 @@ const (
 
 // decode gives v the form that the validator takes, with exact numbers.
 func decode(v wire.Value, name namer, maxValues int) (any, error) {
-	tokens := jsontext.NewDecoder(bytes.NewBuffer(v))
-	for values := 0; tokens.PeekKind() != 0; {
+	if _, err := count(v, name, maxValues); err != nil {
+		return nil, err
+	}
+	return build(tokensOf(v))
+}
+
+// tokensOf spares the decoder its search for repeated names, which a Value does not have.
+func tokensOf(v wire.Value) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(v), jsontext.AllowDuplicateNames(true))
+}
+
+// count is the number of values in v. It fails if v must not be built.
+func count(v wire.Value, name namer, maxValues int) (values int, _ error) {
+	for tokens := tokensOf(v); tokens.PeekKind() != 0; {
 		token, err := tokens.ReadToken()
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
 		if token.Kind() == '0' && !tractable(token.String()) {
-			return nil, fmt.Errorf("%s has more than %d digits, or an exponent beyond that", name(slices.Collect(tokens.StackPointer().Tokens())), maxDigits)
+			return 0, fmt.Errorf("%s has more than %d digits, or an exponent beyond that", name(slices.Collect(tokens.StackPointer().Tokens())), maxDigits)
 		}
 		if endsValue(tokens) {
 			values++
 		}
 		if values > maxValues {
-			return nil, fmt.Errorf("%s holds more than %d values", name(nil), maxValues)
+			return 0, fmt.Errorf("%s holds more than %d values", name(nil), maxValues)
 		}
 	}
-	return jsonschema.UnmarshalJSON(bytes.NewReader(v))
+	return values, nil
+}
+
+// build copies each string once, where encoding/json would first buffer the whole text.
+func build(tokens *jsontext.Decoder) (any, error) {
+	token, err := tokens.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	switch token.Kind() {
+	case '{':
+		return buildObject(tokens)
+	case '[':
+		return buildList(tokens)
+	case '"':
+		return token.String(), nil
+	case '0':
+		return json.Number(token.String()), nil
+	case 't', 'f':
+		return token.Bool(), nil
+	}
+	return nil, nil //nolint:nilnil // null
+}
+
+func buildObject(tokens *jsontext.Decoder) (any, error) {
+	object := map[string]any{}
+	for {
+		token, err := tokens.ReadToken()
+		if err != nil || token.Kind() == '}' {
+			return object, err
+		}
+		name := token.String()
+		if object[name], err = build(tokens); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func buildList(tokens *jsontext.Decoder) (any, error) {
+	list := []any{}
+	for tokens.PeekKind() != ']' {
+		element, err := build(tokens)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, element)
+	}
+	_, err := tokens.ReadToken()
+	return list, err
 }
 
 // endsValue reports whether the last token completed a value, as a name or an opening bracket does not.

@@ -62,8 +62,22 @@ func (c *Checker) entry(text wire.Value) func() (*compiled, error) {
 	return c.byText[key]
 }
 
+// heavy lets one check at a time have more than manyValues. Decoded values and the
+// validator's findings take hundreds of times the size of their text.
+var heavy sync.Mutex
+
+const manyValues = 1000
+
 func (c *compiled) check(arguments wire.Value, name namer) (mismatch string, err error) {
-	value, err := decode(arguments, name, maxArgumentValues)
+	values, err := count(arguments, name, maxArgumentValues)
+	if err != nil {
+		return err.Error(), nil //nolint:nilerr // the arguments are at fault, not the schema
+	}
+	if values > manyValues {
+		heavy.Lock()
+		defer heavy.Unlock()
+	}
+	value, err := build(tokensOf(arguments))
 	if err == nil {
 		err = (&survey{compiled: c, name: name}).visit(c.root, value, 0)
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,11 @@ import (
 // maxStrangers bounds a listener's unfinished requests that have shown no good
 // token. Over HTTP/2 one connection can leave hundreds of answers unread.
 const maxStrangers = 2048
+
+// crowded is the number of goroutines from which an agent's unread answers count
+// as a stranger's too. HTTP/2 keeps one for each, out of our sight, after its handler
+// has returned; waiting for an answer to be taken costs a frame, so it is not always done.
+const crowded = 2048
 
 // connections bounds a listener's connections. When it is full, one that serves no
 // agent makes room, so that slow strangers cannot lock agents out.
@@ -136,7 +142,10 @@ func (t *connections) guard(next http.Handler) http.Handler {
 			t.shed()
 		}
 		defer v.end()
-		if next.ServeHTTP(w, r.WithContext(v)); !v.agent && r.ProtoMajor == 2 {
+		if next.ServeHTTP(w, r.WithContext(v)); r.ProtoMajor == 2 && (!v.agent || runtime.NumGoroutine() > crowded) {
+			if v.agent && v.endAsAgent() > maxStrangers {
+				t.shed()
+			}
 			_ = http.NewResponseController(w).Flush() // blocks for as long as the client does not read
 		}
 	})
@@ -154,6 +163,13 @@ func (v *visit) end() {
 	}
 	v.conn.lastAgent.Store(time.Now().Unix())
 	v.conn.agents.Add(-1)
+}
+
+// endAsAgent counts what is left of an agent's request as a stranger's.
+func (v *visit) endAsAgent() (strangers int64) {
+	v.end()
+	v.agent = false
+	return v.conn.countStranger(1)
 }
 
 // recognise authenticates a request, which then counts as an agent's.

@@ -1,7 +1,10 @@
 package server
 
 import (
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -20,6 +23,7 @@ type heap struct {
 }
 
 func newHeap() *heap {
+	limitGarbage()
 	h := new(heap)
 	for i := range h.ballast {
 		h.ballast[i] = make([]byte, 1<<20)
@@ -41,3 +45,25 @@ func (h *heap) restIfIdle(now time.Time) {
 		debug.FreeOSMemory()
 	}
 }
+
+// Go lets garbage grow as large as what is live, which would double bounds.buffered.
+// Past roomyHeap, garbage and free pages get a quarter of what is live instead.
+const roomyHeap = 192 << 20
+
+// limitGarbage moves Go's memory limit after each collection. A fixed one would have a
+// gateway that needs more collect without pause. A lower GOMEMLIMIT still holds.
+var limitGarbage = sync.OnceFunc(func() {
+	ceiling := debug.SetMemoryLimit(-1)
+	needed := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	var adjust func(struct{})
+	adjust = func(struct{}) {
+		metrics.Read(needed)
+		live := int64(needed[0].Value.Uint64() + needed[1].Value.Uint64())
+		debug.SetMemoryLimit(min(ceiling, max(roomyHeap, live+live/4+runtimeOverhead)))
+		runtime.AddCleanup(new(*byte), adjust, struct{}{}) // garbage from birth, so the next collection runs it
+	}
+	adjust(struct{}{})
+})
+
+// runtimeOverhead is for the runtime's own tables, which count toward the limit.
+const runtimeOverhead = 16 << 20

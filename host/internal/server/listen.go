@@ -17,6 +17,9 @@ import (
 const (
 	maxHeaderSize = 64 << 10
 	idleTimeout   = 2 * time.Minute
+	// receiveWindow is what HTTP/2 buffers for a connection before a handler, and so
+	// bounds.buffered, has seen it. Go would make it 1 MiB.
+	receiveWindow = 256 << 10
 )
 
 func (s *Server) listen(cfg *config.Config) (err error) {
@@ -48,7 +51,10 @@ func (s *Server) serveHTTP(cfg *config.Config, listener net.Listener, handler ht
 		WriteTimeout:   0, // streams have a deadline per write instead
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderSize,
-		HTTP2:          &http.HTTP2Config{WriteByteTimeout: cfg.Bounds.WriteTimeout, MaxConcurrentStreams: 512, MaxReadFrameSize: 16 << 10},
+		HTTP2: &http.HTTP2Config{
+			WriteByteTimeout: cfg.Bounds.WriteTimeout, MaxConcurrentStreams: 512, MaxReadFrameSize: 16 << 10,
+			MaxReceiveBufferPerConnection: receiveWindow, MaxReceiveBufferPerStream: receiveWindow,
+		},
 		// Anyone can cause handshake errors, so they must not fill the log.
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}

@@ -53,7 +53,7 @@ func (k *catalogue) invalidate() { k.generation.Add(1) }
 // Tools asks the upstream for every page of its tools. params and client may be nil.
 func (r *Route) Tools(ctx context.Context, params wire.Value, client Client) (listing *Listing, err error) {
 	err = r.with(ctx, func(ctx context.Context, c *conn) error {
-		listing, err = c.list(ctx, request{method: wire.ListTools, params: params, grant: r.Grant, client: client})
+		listing, err = c.list(ctx, request{method: wire.ListTools, params: params, grant: r.Grant, client: client, claim: r.Claim})
 		return err
 	})
 	return listing, err

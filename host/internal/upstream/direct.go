@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // direct posts to plain HTTP servers on the caller's goroutine. http.Client hands
@@ -56,7 +58,7 @@ func newDirectTarget(req *http.Request) *directTarget {
 }
 
 // post takes fields that have been checked, and follows no redirect.
-func (d *direct) post(ctx context.Context, to *directTarget, fields []field, message []byte) (*http.Response, error) {
+func (d *direct) post(ctx context.Context, to *directTarget, fields []field, message wire.Parts) (*http.Response, error) {
 	c, err := d.connect(ctx, to.address)
 	if err != nil {
 		return nil, err
@@ -77,14 +79,14 @@ func (d *direct) post(ctx context.Context, to *directTarget, fields []field, mes
 	return resp, nil
 }
 
-func (c *directConn) send(head []byte, fields []field, message []byte) error {
+func (c *directConn) send(head []byte, fields []field, message wire.Parts) error {
 	text := append(c.out.AvailableBuffer(), head...)
 	for _, f := range fields {
 		text = append(append(append(append(text, f.name...), ": "...), f.value...), "\r\n"...)
 	}
-	text = strconv.AppendInt(append(text, "Content-Length: "...), int64(len(message)), 10)
+	text = strconv.AppendInt(append(text, "Content-Length: "...), int64(message.Len()), 10)
 	_, _ = c.out.Write(append(text, "\r\n\r\n"...)) // Flush repeats the first error
-	_, _ = c.out.Write(message)
+	_, _ = message.WriteTo(c.out)
 	return c.out.Flush()
 }
 

@@ -41,7 +41,7 @@ func TestAConnectionIsUsedAgainOnlyWhileItIsClean(t *testing.T) {
 		client, got := &direct{idle: map[string][]*directConn{}}, ""
 		req, _ := http.NewRequest(http.MethodPost, "http://"+listener.Addr().String(), nil)
 		for range 2 {
-			resp, err := client.post(t.Context(), newDirectTarget(req), nil, []byte("x"))
+			resp, err := client.post(t.Context(), newDirectTarget(req), nil, (&wire.Message{Method: wire.Ping}).Parts("", ""))
 			if err != nil {
 				t.Fatal(name, err)
 			}

@@ -33,6 +33,7 @@ func (r *Route) Listen(client Client) (*Listener, error) {
 		return nil, blame(r.Upstream, err)
 	}
 	l := &Listener{route: *r, link: link, client: client, uris: map[string]bool{}}
+	l.route.Claim = nil // which would keep its request in memory
 	link.listeners[l] = struct{}{}
 	return l, nil
 }
@@ -129,6 +130,7 @@ func (c *conn) audience(match func(*Listener) bool) (clients []Client) {
 	defer c.link.pool.mu.Unlock()
 	for l := range c.link.listeners {
 		if match(l) {
+			l.route.Credentials.Learn(c.server.Upstream)
 			clients = append(clients, l.client)
 		}
 	}

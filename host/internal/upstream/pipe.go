@@ -3,6 +3,7 @@ package upstream
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"regexp"
 	"sync"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -18,20 +20,26 @@ import (
 type pipe struct {
 	conn     *conn
 	ended    context.Context
-	outgoing chan []byte // unbuffered, so that a line not yet taken was certainly not sent
+	outgoing chan wire.Parts // unbuffered, so that a line not yet taken was certainly not sent
 	shutdown func()
 
 	mu      sync.Mutex
-	waiting map[string]chan<- arrival
+	waiting map[string]waiter
+}
+
+type waiter struct {
+	arrived chan<- arrival
+	claim   *budget.Claim
 }
 
 type arrival struct {
 	reply wire.Reply
 	err   error
+	room  *budget.Hold
 }
 
 func newPipe(ended context.Context, c *conn, in io.Writer) *pipe {
-	p := &pipe{conn: c, ended: ended, outgoing: make(chan []byte), waiting: map[string]chan<- arrival{}}
+	p := &pipe{conn: c, ended: ended, outgoing: make(chan wire.Parts), waiting: map[string]waiter{}}
 	go p.write(in)
 	return p
 }
@@ -46,7 +54,7 @@ func (p *pipe) send(ctx context.Context, m *wire.Message) error {
 		return notSent{context.Cause(ctx)}
 	}
 	select {
-	case p.outgoing <- m.Frame("", "\n"):
+	case p.outgoing <- m.Parts("", "\n"):
 		return nil
 	case <-p.ended.Done():
 		return notSent{context.Cause(p.ended)}
@@ -58,9 +66,10 @@ func (p *pipe) send(ctx context.Context, m *wire.Message) error {
 func (p *pipe) roundTrip(ctx context.Context, m *wire.Message, x *exchange) (wire.Reply, error) {
 	arrived := make(chan arrival, 1)
 	p.mu.Lock()
-	p.waiting[x.id] = arrived
+	p.waiting[x.id] = waiter{arrived, x.claim}
 	p.mu.Unlock()
 	err := p.send(ctx, m)
+	m.Params = nil // which may be a large copy, and the wait long
 	if err == nil {
 		select {
 		case a := <-arrived:
@@ -76,12 +85,18 @@ func (p *pipe) roundTrip(ctx context.Context, m *wire.Message, x *exchange) (wir
 	return a.reply, a.err
 }
 
+// settle ends a wait, and hands the reply's room to its call. If that call's grant
+// has none, the call fails at once: the reader may serve other grants too.
 func (p *pipe) settle(id string, a arrival) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if arrived := p.waiting[id]; arrived != nil {
-		arrived <- a
-		delete(p.waiting, id)
+	w, awaited := p.waiting[id]
+	delete(p.waiting, id)
+	p.mu.Unlock()
+	if err := w.claim.Add(a.room); err != nil {
+		a = arrival{err: p.conn.explainBound(err)}
+	}
+	if awaited {
+		w.arrived <- a
 	}
 }
 
@@ -92,14 +107,14 @@ func (p *pipe) write(in io.Writer) {
 	for {
 		select {
 		case line := <-p.outgoing:
-			_, _ = buffered.Write(line)
+			_, _ = line.WriteTo(buffered)
 			continue
 		default:
 		}
 		_ = buffered.Flush()
 		select {
 		case line := <-p.outgoing:
-			_, _ = buffered.Write(line)
+			_, _ = line.WriteTo(buffered)
 		case <-p.ended.Done():
 			return
 		}
@@ -109,41 +124,42 @@ func (p *pipe) write(in io.Writer) {
 // read takes in the server's output until it ends.
 func (p *pipe) read(out io.Reader) {
 	lines := bufio.NewReaderSize(out, 32<<10)
+	in := p.conn.newInbox(p.ended, nil)
 	for {
-		line, err := p.readLine(lines)
-		p.take(line)
+		line, err := p.readLine(lines, &in)
+		p.take(line, &in)
+		in.Release()
 		if err != nil {
 			return
 		}
 	}
 }
 
-// readLine returns nothing for a line past the bound, whose call it fails. It
-// keeps chunks apart until the end, since growing one slice would leave several
-// times the line behind as garbage.
-func (p *pipe) readLine(lines *bufio.Reader) ([]byte, error) {
-	var chunks [][]byte
-	for size := int64(0); ; {
+// readLine returns nothing for a line past a bound, whose call it fails.
+func (p *pipe) readLine(lines *bufio.Reader, in *inbox) ([]byte, error) {
+	for line := (wire.Buffer{Room: in}); ; {
 		chunk, err := lines.ReadSlice('\n')
-		more := errors.Is(err, bufio.ErrBufferFull)
-		if size += int64(len(chunk)); size > p.conn.bounds().ResponseSize {
-			return nil, p.skipLine(lines, append(chunks, chunk), err)
+		refusal := wire.ErrTooLarge
+		if line.Len()+int64(len(chunk)) <= p.conn.bounds().ResponseSize {
+			refusal = line.Add(chunk)
 		}
-		if !more {
-			return bytes.Join(append(chunks, chunk), nil), err
+		if refusal != nil {
+			in.Release()
+			return nil, p.skipLine(lines, append(line.Parts(), chunk), err, cmp.Or(p.conn.explainBound(refusal), refusal))
 		}
-		chunks = append(chunks, bytes.Clone(chunk))
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return line.Bytes(), err
+		}
 	}
 }
 
 // skipLine reads past the rest of a line, of which the last read ended with err.
-func (p *pipe) skipLine(lines *bufio.Reader, read [][]byte, err error) error {
+func (p *pipe) skipLine(lines *bufio.Reader, read [][]byte, err, refusal error) error {
 	const overlap = 128 // longer than an id, which may straddle two chunks
 	var window []byte
-	tooLarge := p.conn.errTooLarge()
 	search := func(chunk []byte) {
 		window = append(append(window[:0], window[max(0, len(window)-overlap):]...), chunk...)
-		p.failNamed(window, tooLarge)
+		p.failNamed(window, refusal)
 	}
 	for _, chunk := range read {
 		search(chunk)
@@ -158,7 +174,7 @@ func (p *pipe) skipLine(lines *bufio.Reader, read [][]byte, err error) error {
 
 // take handles one line. Servers also print banners, logs and sandbox output,
 // which are skipped unlogged, since they may quote arguments.
-func (p *pipe) take(line []byte) {
+func (p *pipe) take(line []byte, in *inbox) {
 	line = bytes.TrimSpace(line)
 	glued := !bytes.HasPrefix(line, []byte("{"))
 	if glued { // output without a line end may run into a reply
@@ -175,9 +191,9 @@ func (p *pipe) take(line []byte) {
 		p.failNamed(line, errUnreadable(err))
 	case err != nil:
 	case m.Method == "":
-		p.settle(m.ID.Text(), arrival{reply: m.Reply})
+		p.settle(m.ID.Text(), arrival{reply: m.Reply, room: in.Take()})
 	case !glued && !bytes.HasPrefix(m.ID, []byte(`"`+idPrefix)): // not an echo of our own request
-		p.conn.receive(p, m, nil)
+		p.conn.receive(p, m, nil, in.Take())
 	}
 }
 

@@ -6,20 +6,23 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // receive routes a server's notification or request, and never blocks. on is the
-// exchange on whose stream it came, where the transport has such streams.
-func (c *conn) receive(t transport, m *wire.Message, on *exchange) {
+// exchange on whose stream it came, where the transport has such streams. It
+// releases the message's room.
+func (c *conn) receive(t transport, m *wire.Message, on *exchange, room *budget.Hold) {
 	if on != nil && on.client == nil {
 		on = nil
 	}
 	if m.IsRequest() {
-		c.receiveQuestion(t, m, on)
+		c.receiveQuestion(t, m, on, room)
 		return
 	}
+	defer room.Release()
 	switch m.Method {
 	case wire.Progress:
 		if x := c.traffic.byID(m.Params.Get("progressToken").Text()); x != nil && x.client != nil && !x.progressToken.Missing() {
@@ -54,36 +57,52 @@ func (c *conn) receiveRemark(m *wire.Message, on *exchange) {
 	}
 }
 
-func (c *conn) receiveQuestion(t transport, m *wire.Message, on *exchange) {
+func (c *conn) receiveQuestion(t transport, m *wire.Message, on *exchange, room *budget.Hold) {
 	if on == nil && m.Method != wire.Ping {
 		on = c.traffic.answerer(m.Method)
 	}
-	pastShare := c.shared && on != nil && c.traffic.questionsFor(on.grant) >= questionShare
+	refusal := c.checkShare(on, room)
 	ctx, cancel := context.WithTimeout(c.ctx, c.server.Timeout)
 	done := c.traffic.noteQuestion(string(m.ID), on, cancel)
 	if done == nil {
 		cancel()
+		room.Release()
 		c.log.Warn("question dropped: too many are open", "method", diag.Clip(m.Method, 64))
 		return
 	}
 	go func() {
 		defer cancel()
 		defer done()
-		answer := &wire.Message{ID: m.ID, Reply: c.answer(ctx, m, on, pastShare)}
+		defer room.Release()
+		answer := &wire.Message{ID: m.ID, Reply: c.answer(ctx, m, on, refusal)}
 		if !errors.Is(ctx.Err(), context.Canceled) { // not withdrawn; one that timed out is answered too
 			c.tell(t, answer)
 		}
 	}()
 }
 
+// checkShare keeps the questions that one grant leaves open from filling a shared connection.
+func (c *conn) checkShare(on *exchange, room *budget.Hold) error {
+	if !c.shared || on == nil {
+		return nil
+	}
+	if c.traffic.questionsFor(on.grant) >= questionShare {
+		return wire.Errorf(wire.CodePastBound, "this grant has %d questions open, which is the bound on a shared upstream", questionShare)
+	}
+	if err := room.MoveTo(on.grant); err != nil {
+		return wire.Errorf(wire.CodePastBound, "the question was dropped: %v", err)
+	}
+	return nil
+}
+
 const questionKey = "question"
 
-func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange, pastShare bool) wire.Reply {
+func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange, refusal error) wire.Reply {
 	if m.Method == wire.Ping {
 		return wire.Reply{Result: wire.Empty}
 	}
-	if pastShare {
-		return wire.Failure(wire.Errorf(wire.CodePastBound, "this grant has %d questions open, which is the bound on a shared upstream", questionShare))
+	if refusal != nil {
+		return wire.Failure(refusal)
 	}
 	var client Client
 	if on != nil {

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func newRemote(ended context.Context, c *conn) (*remote, error) {
 		return nil, errors.New("its url is not valid")
 	}
 	r := &remote{conn: c, ended: ended, target: target}
-	r.direct.Store(newDirectTarget(r.newPost(ended, nil, nil)))
+	r.direct.Store(newDirectTarget(r.newPost(ended, nil, wire.Parts{})))
 	return r, nil
 }
 
@@ -60,6 +61,8 @@ func (r *remote) roundTrip(ctx context.Context, m *wire.Message, x *exchange) (w
 		return wire.Reply{}, err
 	}
 	defer resp.Body.Close()
+	x.inbox = r.conn.newInbox(ctx, x.request)
+	defer x.inbox.Release()
 	if session := resp.Header.Get(mcp.HeaderSessionID); session != "" && m.Method == wire.Initialize {
 		r.session.Store(&session)
 	}
@@ -75,7 +78,7 @@ func (r *remote) roundTrip(ctx context.Context, m *wire.Message, x *exchange) (w
 	if err != nil {
 		return wire.Reply{}, causeOr(ctx, err)
 	}
-	return reply, nil
+	return reply, x.claim.Add(x.inbox.Take())
 }
 
 func isEventStream(resp *http.Response) bool {
@@ -83,11 +86,9 @@ func isEventStream(resp *http.Response) bool {
 }
 
 func (r *remote) readReply(resp *http.Response, x *exchange) (wire.Reply, error) {
-	body, err := wire.ReadBody(resp.Body, resp.ContentLength, r.conn.bounds().ResponseSize)
-	if errors.Is(err, wire.ErrTooLarge) {
-		return wire.Reply{}, r.conn.errTooLarge()
-	} else if err != nil {
-		return wire.Reply{}, err
+	body, err := wire.ReadBodyInto(&x.inbox, resp.Body, resp.ContentLength, r.conn.bounds().ResponseSize)
+	if err != nil {
+		return wire.Reply{}, cmp.Or(r.conn.explainBound(err), err)
 	}
 	m, err := wire.ReadUpstream(body, r.conn.bounds().JSONDepth)
 	if err != nil {
@@ -121,7 +122,7 @@ func (r *remote) readRefusal(resp *http.Response, x *exchange) (wire.Reply, erro
 	if err != nil || reply.Error == nil {
 		return wire.Reply{}, errStatus(resp)
 	}
-	return reply, nil
+	return reply, x.claim.Add(x.inbox.Take())
 }
 
 func errStatus(resp *http.Response) error {

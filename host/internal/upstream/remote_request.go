@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -21,6 +20,8 @@ import (
 const (
 	maxIdlePerHost     = 256
 	maxResponseHeaders = 1 << 20
+	// A reply that waits for room still fills its HTTP/2 window, which Go would make 4 MiB.
+	receiveWindow = 256 << 10
 	// Shorter than Node's and uvicorn's 5 s: a call that meets a connection as
 	// the server closes it cannot be told from one that ran, and is not retried.
 	idleConnTimeout = 4 * time.Second
@@ -30,6 +31,7 @@ func newHTTPClient() *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.IdleConnTimeout = 1024, maxIdlePerHost, idleConnTimeout
 	transport.DisableCompression, transport.MaxResponseHeaderBytes = true, maxResponseHeaders
+	transport.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: receiveWindow}
 	return &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		// Servers add or drop a trailing slash this way. Elsewhere our headers must not go.
 		first := via[0]
@@ -53,12 +55,12 @@ func (r *remote) newRequest(ctx context.Context, method string, fields []field) 
 	return req
 }
 
-func (r *remote) newPost(ctx context.Context, fields []field, message []byte) *http.Request {
+func (r *remote) newPost(ctx context.Context, fields []field, message wire.Parts) *http.Request {
 	req := r.newRequest(ctx, http.MethodPost, fields)
 	req.Header.Set("Content-Type", "application/json")
-	if message != nil {
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(message)), nil }
-		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(message)), int64(len(message))
+	if message.Len() > 0 {
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(message.Reader()), nil }
+		req.Body, req.ContentLength = io.NopCloser(message.Reader()), int64(message.Len())
 	}
 	return req
 }
@@ -87,7 +89,7 @@ func appendModernFields(fields []field, m *wire.Message, x *exchange) []field {
 }
 
 func (r *remote) post(ctx context.Context, m *wire.Message, x *exchange) (*http.Response, error) {
-	fields, message := make([]field, 0, 4), m.Frame("", "")
+	fields, message := make([]field, 0, 4), m.Parts("", "")
 	if x != nil && x.version >= mcp.ProtocolVersion20260728 {
 		fields = appendModernFields(fields, m, x)
 	} else {

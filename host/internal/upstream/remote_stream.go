@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,7 +26,7 @@ type bookmark struct {
 func (r *remote) follow(ctx context.Context, body io.ReadCloser, x *exchange) (wire.Reply, error) {
 	var mark bookmark
 	for {
-		reply, err := r.readEvents(body, x, &mark)
+		reply, err := r.readEvents(body, x, &x.inbox, &mark)
 		finishBody(body, err == nil)
 		if !errors.Is(err, errStreamEnded) || mark.lastID == "" || x.version >= mcp.ProtocolVersion20260728 {
 			return reply, err
@@ -52,23 +53,22 @@ func finishBody(body io.ReadCloser, replied bool) {
 
 // readEvents passes on what a stream carries until the reply to x, which is nil
 // for the stream that belongs to no request.
-func (r *remote) readEvents(body io.Reader, x *exchange, mark *bookmark) (wire.Reply, error) {
+func (r *remote) readEvents(body io.Reader, x *exchange, in *inbox, mark *bookmark) (wire.Reply, error) {
 	events := wire.NewEvents(body, int(r.conn.bounds().ResponseSize))
-	events.LastID, events.Retry = mark.lastID, mark.retry
-	for {
+	events.LastID, events.Retry, events.Room = mark.lastID, mark.retry, in
+	for ; ; in.Release() {
 		data, err := events.Next()
 		*mark = bookmark{events.LastID, events.Retry}
-		if errors.Is(err, wire.ErrTooLarge) {
-			return wire.Reply{}, r.conn.errTooLarge()
-		} else if err != nil {
-			return wire.Reply{}, errStreamEnded
+		if err != nil {
+			in.Release()
+			return wire.Reply{}, cmp.Or(r.conn.explainBound(err), errStreamEnded)
 		}
 		switch m, err := wire.ReadUpstream(data, r.conn.bounds().JSONDepth); {
 		case err != nil && x != nil && idMember.Match(data):
 			return wire.Reply{}, errUnreadable(err)
 		case err != nil: // such as a keep-alive sent as data
 		case m.Method != "":
-			r.conn.receive(r, m, x)
+			r.conn.receive(r, m, x, in.Take())
 		case x != nil && x.answeredBy(m):
 			return m.Reply, nil
 		}
@@ -97,12 +97,13 @@ func (r *remote) openStream(ctx context.Context, mark bookmark) (body io.ReadClo
 // It calls tried after each attempt to open it.
 func (r *remote) listen(tried func()) {
 	var mark bookmark
+	in := r.conn.newInbox(r.ended, nil)
 	for wait := firstBackoff; ; wait = min(2*wait, maxBackoff) {
 		began := time.Now()
 		body, again := r.openStream(r.ended, mark)
 		tried()
 		if body != nil {
-			_, _ = r.readEvents(body, nil, &mark) // however it ends, it is opened again
+			_, _ = r.readEvents(body, nil, &in, &mark) // however it ends, it is opened again
 			body.Close()
 		}
 		if time.Since(began) > stableAfter {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -17,8 +18,9 @@ import (
 type request struct {
 	method string
 	params wire.Value
-	grant  string // empty for the gateway's own requests
-	client Client // nil for those too
+	grant  string        // empty for the gateway's own requests
+	client Client        // nil for those too
+	claim  *budget.Claim // likewise
 	// acknowledged is told when a subscriptions/listen has been accepted.
 	acknowledged func(filter wire.Value)
 }
@@ -36,6 +38,8 @@ type exchange struct {
 	// Guarded by the traffic's lock.
 	sequence uint64
 	asking   int
+
+	inbox inbox // over HTTP, where each exchange has its own reader
 }
 
 const idPrefix = "toolgate-"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -18,6 +19,10 @@ type Route struct {
 	// Opener says which questions a handshake made for this caller may invite.
 	// With none, it invites none.
 	Opener interface{ Opens(method string) bool }
+	// Claim holds the room of what comes back. With none, that is not counted.
+	Claim *budget.Claim
+	// Credentials, if set, learns those of each connection before its words are passed on.
+	Credentials *Credentials
 
 	tied *conn
 }
@@ -62,7 +67,7 @@ type Info struct {
 // that process. With an HTTP upstream there is none, and the name is empty.
 func (r *Route) Tie(ctx context.Context) (process string, err error) {
 	if r.tied == nil {
-		c, err := r.Pool.acquire(ctx, r)
+		c, err := r.acquire(ctx)
 		if err != nil {
 			return "", blame(r.Upstream, err)
 		}
@@ -73,6 +78,25 @@ func (r *Route) Tie(ctx context.Context) (process string, err error) {
 		r.tied = c
 	}
 	return r.tied.id, nil
+}
+
+// acquire is the one way from a route to a connection.
+func (r *Route) acquire(ctx context.Context) (*conn, error) {
+	c, err := r.Pool.acquire(ctx, r)
+	if err != nil {
+		r.Pool.mu.Lock()
+		s := r.Pool.servers[r.Upstream]
+		r.Pool.mu.Unlock()
+		if s != nil {
+			r.Credentials.Learn(s.Upstream) // the error may quote the server
+		}
+		return nil, err
+	}
+	r.Credentials.Learn(c.server.Upstream)
+	if r.Claim != nil {
+		c.traffic.budget.CompareAndSwap(nil, r.Claim.Body.Budget)
+	}
+	return c, nil
 }
 
 // Untie lets go of the process, if there is one.
@@ -95,7 +119,7 @@ func (r *Route) Info(ctx context.Context) (info Info, err error) {
 // Do sends a request and waits for its final reply.
 func (r *Route) Do(ctx context.Context, method string, params wire.Value, client Client) (reply wire.Reply, err error) {
 	err = r.with(ctx, func(ctx context.Context, c *conn) error {
-		reply, err = c.do(ctx, &request{method: method, params: params, grant: r.Grant, client: client})
+		reply, err = c.do(ctx, &request{method: method, params: params, grant: r.Grant, client: client, claim: r.Claim})
 		return err
 	})
 	return reply, err
@@ -132,7 +156,7 @@ func (r *Route) with(ctx context.Context, use func(context.Context, *conn) error
 func (r *Route) attempt(ctx context.Context, use func(context.Context, *conn) error) (err error) {
 	c := r.tied
 	if c == nil {
-		if c, err = r.Pool.acquire(ctx, r); err != nil {
+		if c, err = r.acquire(ctx); err != nil {
 			return err
 		}
 		defer c.release()

@@ -3,11 +3,16 @@ package upstream
 import (
 	"context"
 	"sync"
+	"sync/atomic"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 )
 
 // traffic is what is in flight on a connection. It decides whose a message is
 // when the message does not say.
 type traffic struct {
+	budget atomic.Pointer[budget.Budget] // nil until a client has used the connection
+
 	mu        sync.Mutex
 	exchanges map[string]*exchange
 	sequence  uint64

@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"unicode"
@@ -29,30 +31,88 @@ type Reply struct {
 // IsRequest reports whether m expects a reply.
 func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
 
+// Size is at least the length of m's line, if its method needs no escapes.
+func (m *Message) Size() int {
+	return len(m.ID) + len(m.Method) + len(m.Params) + len(m.Result) + len(m.Error) + 64
+}
+
 // Append appends m as one line of JSON, without a line end.
 func (m *Message) Append(dst []byte) []byte {
+	return m.appendWith(dst, func(dst []byte, value Value) []byte { return append(dst, value...) })
+}
+
+func (m *Message) appendWith(dst []byte, appendValue func([]byte, Value) []byte) []byte {
+	field := func(key string, value Value) {
+		if len(value) > 0 {
+			dst = appendValue(append(dst, key...), value)
+		}
+	}
 	dst = append(dst, `{"jsonrpc":"2.0"`...)
-	dst = appendField(dst, `,"id":`, m.ID)
+	field(`,"id":`, m.ID)
 	if m.Method != "" {
 		dst = AppendQuote(append(dst, `,"method":`...), m.Method)
 	}
-	dst = appendField(dst, `,"params":`, m.Params)
-	dst = appendField(dst, `,"result":`, m.Result)
-	dst = appendField(dst, `,"error":`, m.Error)
+	field(`,"params":`, m.Params)
+	field(`,"result":`, m.Result)
+	field(`,"error":`, m.Error)
 	return append(dst, '}')
 }
 
 // Frame is m between a prefix and a suffix, in one allocation.
 func (m *Message) Frame(prefix, suffix string) []byte {
-	size := len(prefix) + len(m.ID) + len(m.Method) + len(m.Params) + len(m.Result) + len(m.Error) + 64
-	return append(m.Append(append(make([]byte, 0, size), prefix...)), suffix...)
+	return append(m.Append(append(allocate(len(prefix)+m.Size()), prefix...)), suffix...)
 }
 
-func appendField(dst []byte, key string, value Value) []byte {
-	if len(value) == 0 {
-		return dst
+// Parts is a frame in pieces, of which the large ones are m's own values and not copies.
+type Parts struct {
+	first []byte
+	rest  [][]byte
+}
+
+// Parts is Frame without a copy of any large value.
+func (m *Message) Parts(prefix, suffix string) Parts {
+	if m.Size() <= largeSize {
+		return Parts{first: m.Frame(prefix, suffix)}
 	}
-	return append(append(dst, key...), value...)
+	var pieces [][]byte
+	last := m.appendWith([]byte(prefix), func(dst []byte, value Value) []byte {
+		pieces = append(pieces, dst, value)
+		return nil
+	})
+	pieces = append(pieces, append(last, suffix...))
+	return Parts{pieces[0], pieces[1:]}
+}
+
+// Len is the length of the frame.
+func (p Parts) Len() int {
+	size := len(p.first)
+	for _, piece := range p.rest {
+		size += len(piece)
+	}
+	return size
+}
+
+// WriteTo writes the frame.
+func (p Parts) WriteTo(w io.Writer) (int64, error) {
+	n, err := w.Write(p.first)
+	written := int64(n)
+	for i := 0; i < len(p.rest) && err == nil; i++ {
+		n, err = w.Write(p.rest[i])
+		written += int64(n)
+	}
+	return written, err
+}
+
+// Reader reads the frame.
+func (p Parts) Reader() io.Reader {
+	if p.rest == nil {
+		return bytes.NewReader(p.first) // which net/http sends along with the headers
+	}
+	pieces := []io.Reader{bytes.NewReader(p.first)}
+	for _, piece := range p.rest {
+		pieces = append(pieces, bytes.NewReader(piece))
+	}
+	return io.MultiReader(pieces...)
 }
 
 // ErrNotMessage is valid JSON that does not claim to be JSON-RPC, such as a log line.
@@ -162,9 +222,9 @@ func checkClient(m *Message) error {
 	case m.Result != nil || m.Error != nil:
 		return errors.New("a request cannot have a result or an error")
 	case m.ID == nil && !strings.HasPrefix(m.Method, "notifications/"):
-		return fmt.Errorf("%q needs an id", m.Method)
+		return fmt.Errorf("%q needs an id", diag.Clip(m.Method, 64))
 	case m.ID != nil && strings.HasPrefix(m.Method, "notifications/"):
-		return fmt.Errorf("%q cannot have an id", m.Method)
+		return fmt.Errorf("%q cannot have an id", diag.Clip(m.Method, 64))
 	}
 	if err := checkNames("params", m.Params, paramNames); err != nil {
 		return err
@@ -179,6 +239,9 @@ var (
 	metaNames = byFoldedName("progressToken", mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo,
 		mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel)
 )
+
+// maxUnknownNames bounds the members that the protocol does not define in params, and in its _meta.
+const maxUnknownNames = 1024
 
 // checkNames refuses names that a server which ignores case would confuse with
 // each other, or with one that the gateway reads.
@@ -196,6 +259,9 @@ func checkNames(where string, object Value, known map[string]string) error {
 		if !taken {
 			other, taken = seen[folded]
 			seen[folded] = name
+		}
+		if len(seen) > maxUnknownNames {
+			return fmt.Errorf("%s has more than %d members", where, maxUnknownNames)
 		}
 		if taken && other != name {
 			return fmt.Errorf("%s has %q, which differs only by case from %q", where, diag.Clip(name, 64), diag.Clip(other, 64))

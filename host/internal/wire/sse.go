@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"strconv"
@@ -16,18 +17,20 @@ var ErrTooLarge = errors.New("message too large")
 type Events struct {
 	LastID string        // of the last whole event: where a broken stream can be resumed
 	Retry  time.Duration // how long the server asks us to wait before that
+	Room   Room          // for the event that is being read
 
 	lines   *bufio.Scanner
-	limit   int
+	limit   int64
 	scanned int  // how much of the pending line is known to hold no line end
 	afterCR bool // a line feed that comes next belongs to the last line
+	partial bool // the scanner's token is not the end of its line
 	started bool
 }
 
 // NewEvents reads events of at most limit bytes.
 func NewEvents(r io.Reader, limit int) *Events {
-	e := &Events{lines: bufio.NewScanner(r), limit: limit}
-	e.lines.Buffer(make([]byte, 0, 1024), limit+len("data: \r\n"))
+	e := &Events{lines: bufio.NewScanner(r), limit: int64(limit)}
+	e.lines.Buffer(make([]byte, 0, 1024), 2*chunkSize)
 	e.lines.Split(e.splitLine)
 	return e
 }
@@ -36,7 +39,7 @@ func NewEvents(r io.Reader, limit int) *Events {
 // stream ends in the middle of is returned too, since some servers leave out
 // the last blank line; if it was cut short it will not parse.
 func (e *Events) Next() ([]byte, error) {
-	var data []byte
+	data := Buffer{Room: e.Room}
 	message, id := true, e.LastID
 	for e.lines.Scan() {
 		line := e.lines.Bytes()
@@ -45,23 +48,26 @@ func (e *Events) Next() ([]byte, error) {
 		}
 		if len(line) == 0 {
 			e.LastID = id // any earlier, and resuming would skip an event that was cut short
-			if message && len(bytes.TrimSpace(data)) > 0 {
-				return data, nil
+			if whole := data.Bytes(); message && len(bytes.TrimSpace(whole)) > 0 {
+				return whole, nil
 			}
-			data, message = nil, true
+			_ = makeRoom(e.Room, 0) // giving back cannot fail
+			message = true
 			continue
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
 		switch string(field) {
 		case "data":
-			if len(data)+len(value) > e.limit {
-				return nil, ErrTooLarge
+			if err := e.readData(&data, value); err != nil {
+				return nil, err
 			}
-			data = append(append(data, value...), '\n')
 		case "event":
 			message = len(value) == 0 || string(value) == "message"
 		case "id":
+			if e.partial {
+				return nil, ErrTooLarge
+			}
 			if bytes.IndexByte(value, 0) < 0 {
 				id = string(value)
 			}
@@ -70,19 +76,34 @@ func (e *Events) Next() ([]byte, error) {
 				e.Retry = time.Duration(ms) * time.Millisecond
 			}
 		}
+		for e.partial && e.lines.Scan() { //nolint:revive // the rest of a long line is skipped
+		}
 	}
-	switch err := e.lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return nil, ErrTooLarge
-	case err != nil:
-		return nil, err
-	case message && len(bytes.TrimSpace(data)) > 0:
-		return data, nil
+	if whole := data.Bytes(); e.lines.Err() == nil && message && len(bytes.TrimSpace(whole)) > 0 {
+		return whole, nil
 	}
-	return nil, io.EOF
+	return nil, cmp.Or(e.lines.Err(), io.EOF)
 }
 
-// splitLine ends lines at CR, LF or both, and reads each byte once.
+// readData adds a line of data, from its first part to its end.
+func (e *Events) readData(data *Buffer, part []byte) error {
+	for ; ; part = e.lines.Bytes() {
+		if data.Len()+int64(len(part)) > e.limit {
+			return ErrTooLarge
+		}
+		if err := data.Add(part); err != nil {
+			return err
+		}
+		if !e.partial || !e.lines.Scan() {
+			return data.Add(lineFeed)
+		}
+	}
+}
+
+var lineFeed = []byte("\n")
+
+// splitLine ends lines at CR, LF or both, and reads each byte once. It yields a
+// long line in parts, so that the scanner never holds a whole message.
 func (e *Events) splitLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	skip := 0
 	if e.afterCR && len(data) > 0 && data[0] == '\n' {
@@ -91,11 +112,11 @@ func (e *Events) splitLine(data []byte, atEOF bool) (advance int, line []byte, e
 	from := min(max(e.scanned, skip), len(data)) // at the end, the scanner drops what was pending
 	if at := bytes.IndexAny(data[from:], "\r\n"); at >= 0 {
 		end := from + at
-		e.scanned, e.afterCR = 0, data[end] == '\r'
+		e.scanned, e.afterCR, e.partial = 0, data[end] == '\r', false
 		return end + 1, data[skip:end], nil
 	}
-	if atEOF && len(data) > skip {
-		e.scanned, e.afterCR = 0, false
+	if atEOF && len(data) > skip || len(data) >= chunkSize {
+		e.scanned, e.afterCR, e.partial = 0, false, !atEOF
 		return len(data), data[skip:], nil
 	}
 	e.scanned = len(data)

@@ -50,15 +50,27 @@ func Parse(data []byte, maxDepth int) (Value, error) {
 	if tooDeep {
 		return nil, fmt.Errorf("%w: bounds.json_depth is %d", ErrTooDeep, maxDepth)
 	}
+	parse := parseSmall
+	if len(data) > largeSize {
+		parse = parseLarge
+	}
+	v, err := parse(data, spaced)
+	if err != nil {
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "jsontext: "))
+	}
+	return v, nil
+}
+
+// largeSize is the size from which a copy of a message is worth avoiding.
+const largeSize = 32 << 10
+
+func parseSmall(data []byte, spaced bool) (Value, error) {
 	text := jsontext.Value(data)
 	if !spaced && text.IsValid() { // the usual case, which needs no copy
 		return bytes.TrimSpace(data), nil
 	}
 	err := text.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
-	if err != nil {
-		return nil, errors.New(strings.TrimPrefix(err.Error(), "jsontext: "))
-	}
-	return Value(text), nil
+	return Value(text), err
 }
 
 // Encode is the Value of a Go value that the program built itself, and so
@@ -182,7 +194,7 @@ func (v Value) Elements() iter.Seq[Value] {
 // With is a copy of the object v in which name has the value, or is left out if
 // the value is absent. Anything but an object counts as an empty one.
 func (v Value) With(name string, value Value) Value {
-	out := append(make(Value, 0, len(v)+len(name)+len(value)+6), '{')
+	out := append(allocate(len(v)+len(name)+len(value)+6), '{')
 	for key, old := range v.rawMembers() {
 		if spells(key, name) {
 			old, value = value, nil
@@ -192,9 +204,24 @@ func (v Value) With(name string, value Value) Value {
 	return append(appendMember(out, Quote(name), value), '}')
 }
 
+// WithAll is With for each member of the object changes, in one copy.
+func (v Value) WithAll(changes Value) Value {
+	out := append(allocate(len(v)+len(changes)+2), '{')
+	for key, value := range v.rawMembers() {
+		if name := string(unquote(key)); changes.Get(name) != nil {
+			value, changes = changes.Get(name), changes.With(name, nil)
+		}
+		out = appendMember(out, key, value)
+	}
+	for key, value := range changes.rawMembers() {
+		out = appendMember(out, key, value)
+	}
+	return append(out, '}')
+}
+
 // Without is a copy of the object v that lacks those members.
 func (v Value) Without(names ...string) Value {
-	out := append(make(Value, 0, len(v)+2), '{')
+	out := append(allocate(len(v)+2), '{')
 	for key, value := range v.rawMembers() {
 		if !slices.ContainsFunc(names, func(name string) bool { return spells(key, name) }) {
 			out = appendMember(out, key, value)
@@ -205,7 +232,7 @@ func (v Value) Without(names ...string) Value {
 
 // Filter is a copy of the list v with only the elements that keep accepts.
 func (v Value) Filter(keep func(Value) bool) Value {
-	out := append(make(Value, 0, len(v)+2), '[')
+	out := append(allocate(len(v)+2), '[')
 	for element := range v.Elements() {
 		if !keep(element) {
 			continue

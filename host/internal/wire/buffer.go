@@ -1,0 +1,83 @@
+package wire
+
+import "runtime"
+
+// Room is asked before a message in memory grows to size bytes, and told when it
+// has been dropped. Its error ends the reading. A nil Room allows everything.
+type Room interface {
+	Resize(size int64) error
+}
+
+func makeRoom(room Room, size int64) error {
+	if room == nil {
+		return nil
+	}
+	return room.Resize(size)
+}
+
+// collectFrom is the size from which a copy takes longer than a collection.
+const collectFrom = 16 << 20
+
+// allocate is empty memory for a message. A huge one first has the garbage collected:
+// Go would let a few such copies follow each other before it freed the first.
+func allocate(size int) []byte {
+	if size >= collectFrom {
+		runtime.GC()
+	}
+	return make([]byte, 0, size)
+}
+
+// chunkSize is the most that is read before its Room is asked.
+const chunkSize = 32 << 10
+
+// Buffer collects a message of unknown length. It keeps the parts apart until the
+// end, since growing one slice would leave several times the message as garbage.
+type Buffer struct {
+	Room Room
+
+	full [][]byte
+	last []byte
+	size int64
+}
+
+// Len is the bytes collected.
+func (b *Buffer) Len() int64 { return b.size }
+
+// Add copies in the next part, if there is room for it.
+func (b *Buffer) Add(part []byte) error {
+	if err := makeRoom(b.Room, b.size+int64(len(part))); err != nil {
+		return err
+	}
+	if b.size == 0 {
+		b.last = make([]byte, 0, len(part)+1) // a line end may follow
+	}
+	b.size += int64(len(part))
+	for len(b.last)+len(part) > max(cap(b.last), chunkSize) {
+		fits := max(cap(b.last), chunkSize) - len(b.last)
+		b.full, part = append(b.full, append(b.last, part[:fits]...)), part[fits:]
+		b.last = make([]byte, 0, chunkSize)
+	}
+	b.last = append(b.last, part...)
+	return nil
+}
+
+// Parts empties the buffer, and returns what it held. The room stays taken.
+func (b *Buffer) Parts() [][]byte {
+	parts := append(b.full, b.last) //nolint:gocritic // the buffer lets go of it
+	*b = Buffer{Room: b.Room}
+	return parts
+}
+
+// Bytes is Parts in one piece.
+func (b *Buffer) Bytes() []byte {
+	if b.full != nil {
+		data := allocate(int(b.size))
+		for _, part := range b.Parts() {
+			data = append(data, part...)
+		}
+		return data
+	}
+	data := b.last
+	*b = Buffer{Room: b.Room}
+	return data
+}
