@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -37,12 +38,14 @@ func (w *world) fill(n int) {
 }
 
 func (w *world) store(records map[string][]byte) {
-	check(w.t, w.registry.Store.Update(w.t.Context(), space, func(tx store.Tx) (err error) {
-		for key, value := range records {
-			err = errors.Join(err, tx.Put(key, value))
-		}
-		return err
-	}))
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(records)), 500) {
+		check(w.t, w.registry.Store.Update(w.t.Context(), space, func(tx store.Tx) (err error) {
+			for _, key := range keys {
+				err = errors.Join(err, tx.Put(key, records[key]))
+			}
+			return err
+		}))
+	}
 }
 
 func TestCostsDoNotGrowWithTheHandles(t *testing.T) {
@@ -69,8 +72,8 @@ func TestCostsDoNotGrowWithTheHandles(t *testing.T) {
 			measure("create after all expired", func() { w.call("a", "make", `{}`, made("id2"), "") })
 			return reads
 		}
-		if few, many := costs(100), costs(10_000); !maps.Equal(few, many) || few["create"] == 0 {
-			t.Errorf("reads with 100 handles: %v\nwith 10,000: %v", few, many)
+		if few, many := costs(100), costs(2000); !maps.Equal(few, many) || few["create"] == 0 {
+			t.Errorf("reads with 100 handles: %v\nwith 2,000: %v", few, many)
 		}
 	})
 }

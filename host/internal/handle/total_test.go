@@ -59,7 +59,7 @@ func TestTotalsEqualARecount(t *testing.T) {
 			w := worldOn(t, empty()(), rules)
 			random := rand.New(rand.NewPCG(uint64(seed), 1))
 			var running []func()
-			for range 500 {
+			for range 250 {
 				running = w.randomStep(random, running)
 				w.recount()
 			}

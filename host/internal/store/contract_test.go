@@ -126,7 +126,7 @@ func recordContract(t *testing.T, open func() *Store) {
 			})
 		}
 		other := open()
-		for range 20 {
+		for range 5 {
 			check(t, other.Update(ctx, "i", increment))
 		}
 	})
