@@ -115,7 +115,7 @@ func describeConfinement(h upstream.Health) string {
 		upstream.Unavailable: "cannot be confined, and so does not start",
 	}[h.Confinement]
 	if len(h.Lacks) > 0 {
-		text += "; on this system: " + strings.Join(h.Lacks, "; ")
+		text += "; this system lacks: " + strings.Join(h.Lacks, "; ")
 	}
 	return text
 }
