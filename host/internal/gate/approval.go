@@ -21,7 +21,7 @@ func (p *passage) approve(ctx context.Context) *refusal {
 	}
 	reason := p.Rules.ApprovalNote(p.Tool, rule)
 	if rule == "" && p.asker != nil {
-		rule, reason = p.asker.Rule, p.scrub(p.asker.Reason)
+		rule, reason = p.asker.Rule, p.asker.Reason
 	}
 	rule = cmp.Or(rule, p.joinedRule) // a person's answer holds even if nothing would ask any more
 	switch {

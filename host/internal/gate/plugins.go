@@ -11,21 +11,43 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
+type checkFunc func(context.Context, *plugin.Input) (plugin.Verdict, error)
+
+// verdict is a plugin's, with its reason as the log and an approver may see it.
+type verdict struct {
+	plugin.Verdict
+	kept string
+}
+
+// refusal is opening, and then the plugin's reason.
+func (v verdict) refusal(code policy.Code, rule, opening string) *refusal {
+	because := func(reason string) string {
+		if reason == "" {
+			return opening + "."
+		}
+		return opening + ": " + reason
+	}
+	return &refusal{Denial: policy.Denial{Code: code, Rule: rule, Reason: because(v.Reason)}, kept: because(v.kept)}
+}
+
 // consult shows a plugin the call, and the result if there is one.
-func (p *passage) consult(ctx context.Context, use *policy.PluginUse, check func(context.Context, *plugin.Input) (plugin.Verdict, error), result wire.Value) (plugin.Verdict, error) {
+func (p *passage) consult(ctx context.Context, use *policy.PluginUse, check checkFunc, result wire.Value) (verdict, error) {
 	in := &plugin.Input{
 		Tool: p.Tool, Arguments: p.judged.Arguments, Upstream: p.Grant.Upstream,
 		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Handle: p.namedHandle(), Result: result, Scrub: p.scrub,
 	}
-	verdict, err := check(ctx, in)
+	said, err := check(ctx, in)
 	outcome := "failed"
 	if err == nil {
-		outcome = [...]string{plugin.Deny: "deny", plugin.Allow: "allow", plugin.Ask: "ask"}[verdict.Decision]
+		outcome = [...]string{plugin.Deny: "deny", plugin.Allow: "allow", plugin.Ask: "ask"}[said.Decision]
 	}
 	if !p.dry {
 		p.Metrics.Plugin(use.Name, outcome, p.Now().Sub(in.Time))
 	}
-	return verdict, err
+	if err != nil || said.Decision == plugin.Allow {
+		return verdict{Verdict: said}, err
+	}
+	return verdict{said, p.reasonToKeep(ctx, check, *in, said.Reason)}, nil
 }
 
 // runPlugins stops at a refusal, or at a replacement of the arguments, which
@@ -56,7 +78,7 @@ func (p *passage) runPlugins(ctx context.Context) (rewritten bool, _ *refusal) {
 	return false, nil
 }
 
-func (p *passage) heed(use *policy.PluginUse, verdict plugin.Verdict, err error) *refusal {
+func (p *passage) heed(use *policy.PluginUse, verdict verdict, err error) *refusal {
 	switch {
 	case err != nil:
 		r := refuse(policy.PluginFailed, use.Rule, "plugin %s could not judge this call to %s, so it was not run. Tell the operator if this happens again.", use.Name, p.Tool)
@@ -65,18 +87,11 @@ func (p *passage) heed(use *policy.PluginUse, verdict plugin.Verdict, err error)
 		return nil
 	case verdict.Decision == plugin.Ask:
 		if p.asker == nil {
-			p.asker = refuse(policy.ApprovalPending, use.Rule, "%s", verdict.Reason)
+			p.asker = refuse(policy.ApprovalPending, use.Rule, "%s", verdict.kept)
 		}
 		return nil
 	}
-	return refuse(policy.PluginDenied, use.Rule, "plugin %s refused %s%s", use.Name, p.Tool, because(verdict))
-}
-
-func because(verdict plugin.Verdict) string {
-	if verdict.Reason == "" {
-		return "."
-	}
-	return ": " + verdict.Reason
+	return verdict.refusal(policy.PluginDenied, use.Rule, "plugin "+use.Name+" refused "+p.Tool)
 }
 
 func (p *passage) pluginFailed(r *refusal, use *policy.PluginUse, err error) *refusal {
@@ -113,7 +128,7 @@ func (p *passage) checkResult(ctx context.Context, result wire.Value) (wire.Valu
 		case err != nil:
 			r = p.pluginFailed(refuse(policy.ResultWithheld, use.Rule, withheld, p.Tool, use.Name, "could not judge it. Do not simply repeat the call."), use, err)
 		case verdict.Decision != plugin.Allow:
-			r = refuse(policy.ResultWithheld, use.Rule, withheld, p.Tool, use.Name, "refused it"+because(verdict))
+			r = verdict.refusal(policy.ResultWithheld, use.Rule, fmt.Sprintf(withheld, p.Tool, use.Name, "refused it"))
 		case verdict.Result != nil && !bytes.Equal(verdict.Result, result):
 			result, p.redactors = verdict.Result, append(p.redactors, use.Name)
 			p.Metrics.Redaction(use.Name)

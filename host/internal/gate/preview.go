@@ -42,5 +42,5 @@ func (g *Gate) Preview(ctx context.Context, c *Call) []Step {
 }
 
 func (p *passage) step(name, outcome string, r *refusal) Step {
-	return Step{Name: name, Outcome: outcome, Code: string(r.Code), Rule: r.Rule, RuleAt: p.position(r.Rule), Reason: p.forOperator(r)}
+	return Step{Name: name, Outcome: outcome, Code: string(r.Code), Rule: r.Rule, RuleAt: p.position(r.Rule), Reason: r.forOperator()}
 }

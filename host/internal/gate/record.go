@@ -12,9 +12,6 @@ import (
 // maxArgumentNames is more than the log keeps, so that it still marks the cut.
 const maxArgumentNames = 1024
 
-// ResumedReason marks the record of a retry that Resume let through.
-const ResumedReason = "The client answered the questions of a running call."
-
 // record writes the decision. A call whose decision cannot be written is refused.
 func (p *passage) record(refused *refusal) *refusal {
 	d := audit.Decision{
@@ -39,7 +36,7 @@ func (p *passage) record(refused *refusal) *refusal {
 		d.WouldDeny = string(p.wouldDeny.Code)
 		p.explain(&d, p.wouldDeny)
 	case p.resumed:
-		d.Reason = ResumedReason
+		d.Reason = "The client answered the questions of a running call."
 	case p.approved != nil:
 		d.Rule, d.RuleAt, d.Reason = p.approved.Rule, p.position(p.approved.Rule), "Approved by "+p.approved.DecidedBy+"."
 		p.Metrics.Approval("used")
@@ -57,7 +54,7 @@ func (p *passage) record(refused *refusal) *refusal {
 }
 
 func (p *passage) explain(d *audit.Decision, r *refusal) {
-	d.Rule, d.RuleAt, d.Reason = r.Rule, p.position(r.Rule), p.forOperator(r)
+	d.Rule, d.RuleAt, d.Reason = r.Rule, p.position(r.Rule), r.forOperator()
 }
 
 // position is a rule's file:line:column, or "".
@@ -68,11 +65,8 @@ func (p *passage) position(rule string) string {
 	return ""
 }
 
-func (p *passage) forOperator(r *refusal) string {
-	reason := r.Reason
-	if r.Code == policy.PluginDenied || r.Code == policy.ResultWithheld {
-		reason = p.scrub(reason)
-	}
+func (r *refusal) forOperator() string {
+	reason := cmp.Or(r.kept, r.Reason)
 	if r.cause == nil {
 		return reason
 	}
@@ -99,7 +93,7 @@ func (p *passage) conclude(reply wire.Reply, err error, withheld *refusal, laten
 		withheld = p.wouldDeny
 	}
 	if withheld != nil {
-		o.Code, o.Rule, o.Reason = string(withheld.Code), withheld.Rule, p.forOperator(withheld)
+		o.Code, o.Rule, o.Reason = string(withheld.Code), withheld.Rule, withheld.forOperator()
 	}
 	p.Metrics.Upstream(p.Grant.Upstream, o.Status, latency)
 	if err := p.Audit.Conclude(&o); err != nil {

@@ -13,7 +13,8 @@ import (
 // refusal is a denial with what only the gate knows about it.
 type refusal struct {
 	policy.Denial
-	stage      stage // set on one that report mode let through
+	stage      stage  // set on one that report mode let through
+	kept       string // Reason as the log may keep it, where that differs
 	approvalID string
 	retryAfter time.Duration
 	cause      error // for the operator, never the agent

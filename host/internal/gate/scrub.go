@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -17,9 +19,33 @@ const (
 	tellingStart   = 12 // this much of a secret's start counts as quoting it
 )
 
-// scrub keeps redacted arguments out of the logs when a plugin quotes them. It is
-// for plugins' text only, since it lets an agent blank any words that it can foresee.
-func (p *passage) scrub(text string) string {
+// scrub keeps redacted arguments out of the logs when a plugin prints them.
+func (p *passage) scrub(text string) string { return diag.Blanker(p.quotedIn(text)).Replace(text) }
+
+// reasonToKeep is a plugin's reason without the redacted arguments that it quotes. An
+// agent could blank any words by sending them as such an argument, so the plugin is
+// asked again without them: what it still says is its own.
+func (p *passage) reasonToKeep(ctx context.Context, check checkFunc, in plugin.Input, reason string) string {
+	quoted := p.quotedIn(reason)
+	if len(quoted) == 0 {
+		return reason
+	}
+	blank := (*wire.Redactor)(nil).With(quoted...)
+	in.Result, in.Handle = blank.Value(in.Result), blank.Value(in.Handle)
+	for _, in.Arguments = range []wire.Value{blank.Value(in.Arguments), p.Rules.Redact(in.Arguments)} {
+		if verdict, err := check(ctx, &in); err == nil {
+			shown := slices.Concat(in.Arguments, in.Result, in.Handle)
+			quoted = slices.DeleteFunc(quoted, func(words string) bool {
+				stillShown := strings.Trim(words, "0123456789+-.eE") == "" && bytes.Contains(shown, []byte(words)) // the redactor leaves numbers
+				return strings.Contains(verdict.Reason, words) && !stillShown
+			})
+		}
+	}
+	return diag.Blanker(quoted).Replace(reason)
+}
+
+// quotedIn is the parts of redacted arguments that stand in a text.
+func (p *passage) quotedIn(text string) []string {
 	quoted := map[string]bool{}
 	note := func(secret string) {
 		start := secret[:min(len(secret), tellingStart)]
@@ -35,7 +61,7 @@ func (p *passage) scrub(text string) string {
 	if p.rewriter != nil {
 		eachRedacted(p.judged.Arguments, p.Rules.Redact(p.judged.Arguments), note)
 	}
-	return diag.Blanker(slices.Collect(maps.Keys(quoted))).Replace(text)
+	return slices.Collect(maps.Keys(quoted))
 }
 
 func commonStart(a, b string) string {
