@@ -136,6 +136,13 @@ func TestAServerThatDiesOfARefusedWritePointsToWrite(t *testing.T) {
 	eventually(t, "it starts", func() bool { return g.as("alice").call("run", `{}`).ok() })
 }
 
+func TestAServerThatIsFillingItsCacheGetsMoreTimeToStart(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{upstream: "start_timeout = \"1s\"\nprotocol = \"" + legacyRevision + `"`,
+		server: behindShell(t, `for i in $(seq 15); do echo > "$HOME/$i"; sleep 0.1; done; exec "$0"`)})
+	g.as("alice").call("run", `{}`).allowed()
+}
+
 func TestCommandsConfineAndLeaveNothing(t *testing.T) {
 	t.Parallel()
 	g, server := beforeInit(t)

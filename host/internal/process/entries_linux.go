@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,7 +12,10 @@ import (
 // Landlock judges the calls in this file. The supervisor only names the writes
 // that it will refuse, and opens the few things that no rule can describe.
 
-const maxReported = 20
+const (
+	maxReported   = 20
+	wroteInterval = 100 * time.Millisecond
+)
 
 func opens(o operand, flagsArgument int) call {
 	return call{
@@ -101,9 +105,6 @@ func renames(from, to operand) call {
 
 // noteWrite reports a write that will be refused, for a call that changes a file that exists, or makes one, or both.
 func (r *request) noteWrite(l location, changes, makes bool) {
-	if len(r.reported) >= maxReported {
-		return
-	}
 	var name string
 	fd, err := r.open(l)
 	if err != nil && makes {
@@ -117,6 +118,9 @@ func (r *request) noteWrite(l location, changes, makes bool) {
 	defer unix.Close(fd)
 	if path := realPath(fd); changes && !r.mayWrite(path) {
 		r.report(filepath.Join(path, name))
+	} else if r.Folder != "" && beneath(path, Home(r.Folder)) && time.Since(r.wrote) > wroteInterval {
+		r.wrote = time.Now()
+		r.tell(event{Wrote: true})
 	}
 }
 
@@ -127,6 +131,6 @@ func (s *supervisor) report(path string) {
 	ignored := !filepath.IsAbs(path) || slices.Contains(devices, path) || beneath(path, "/proc") || beneath(path, terminals) || strings.Contains(path, "/__pycache__")
 	if !ignored && !s.reported[folder] && len(s.reported) < maxReported {
 		s.reported[folder] = true
-		s.refused(path)
+		s.tell(event{Refused: path})
 	}
 }

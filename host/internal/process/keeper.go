@@ -101,7 +101,7 @@ func (k *keeper) start(s *spec) error {
 	}
 	k.report(event{PID: pid})
 	if supervise != nil {
-		go supervise(func(path string) { k.report(event{Refused: path}) })
+		go supervise(k.report)
 	}
 	return nil
 }

@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // Command is a program to start.
@@ -52,6 +54,7 @@ type event struct {
 	PID     int
 	Error   string
 	Refused string
+	Wrote   bool // in its HOME
 	Exited  bool
 	Status  syscall.WaitStatus
 }
@@ -70,6 +73,7 @@ type Process struct {
 	pid     int
 	granted map[fileID]access // nil if it is not confined
 
+	wrote    atomic.Pointer[time.Time]
 	exited   chan struct{}
 	status   string
 	finished chan struct{} // closed when the keeper has gone
@@ -156,10 +160,13 @@ func (p *Process) follow(events *gob.Decoder, refused func(string)) {
 		if events.Decode(&e) != nil {
 			break
 		}
-		if e.Exited && running {
+		switch {
+		case e.Wrote:
+			p.wrote.Store(new(time.Now()))
+		case e.Exited && running:
 			running, p.status = false, describe(e.Status)
 			close(p.exited)
-		} else if e.Refused != "" && refused != nil {
+		case e.Refused != "" && refused != nil:
 			refused(e.Refused)
 		}
 	}
@@ -185,6 +192,12 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 func (p *Process) Status() string {
 	<-p.exited
 	return p.status
+}
+
+// WroteWithin reports whether a confined program has lately made files in its HOME, as npx and uvx do while they download.
+func (p *Process) WroteWithin(d time.Duration) bool {
+	last := p.wrote.Load()
+	return last != nil && time.Since(*last) < d
 }
 
 // Terminate sends SIGTERM to the program and to all that it started.

@@ -45,7 +45,7 @@ func keepCapabilities(s *spec, forRoot uint32) error {
 }
 
 // awaitLaunch returns once the launcher has become the program. A confined one needs supervise to be run.
-func awaitLaunch(launcher *os.File, s *spec) (supervise func(refused func(string)), err error) {
+func awaitLaunch(launcher *os.File, s *spec) (supervise func(tell func(event)), err error) {
 	if !s.Confined {
 		return nil, launchError(launcher)
 	}
@@ -53,7 +53,7 @@ func awaitLaunch(launcher *os.File, s *spec) (supervise func(refused func(string
 	if err == nil {
 		err = launchError(launcher)
 	}
-	return func(refused func(string)) { newSupervisor(listener, s, refused).run() }, err
+	return func(tell func(event)) { newSupervisor(listener, s, tell).run() }, err
 }
 
 func receiveListener(launcher *os.File) (listener int, err error) {

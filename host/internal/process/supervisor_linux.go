@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -21,13 +22,14 @@ import (
 type supervisor struct {
 	*spec
 	listener int
-	refused  func(path string)
+	tell     func(event)
+	wrote    time.Time       // when it last told of a write in HOME
 	reported map[string]bool // the folders of refused writes
 	objects  map[string]int  // descriptors of shared memory, by name
 }
 
-func newSupervisor(listener int, s *spec, refused func(string)) *supervisor {
-	return &supervisor{spec: s, listener: listener, refused: refused, reported: map[string]bool{}, objects: map[string]int{}}
+func newSupervisor(listener int, s *spec, tell func(event)) *supervisor {
+	return &supervisor{spec: s, listener: listener, tell: tell, reported: map[string]bool{}, objects: map[string]int{}}
 }
 
 // notification is the kernel's struct seccomp_notif.

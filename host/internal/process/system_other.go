@@ -35,6 +35,6 @@ func signalTree(signal syscall.Signal) (spreading bool) {
 	return false
 }
 
-func awaitLaunch(launcher *os.File, _ *spec) (func(refused func(string)), error) {
+func awaitLaunch(launcher *os.File, _ *spec) (func(tell func(event)), error) {
 	return nil, launchError(launcher)
 }

@@ -72,8 +72,7 @@ func (c *conn) tryStart(revision string) (context.Context, error) {
 		fail(err)
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ended, c.server.StartTimeout,
-		wire.Errorf(wire.CodeUpstreamTimeout, "no handshake within its start_timeout of %s", c.server.StartTimeout))
+	ctx, cancel := c.withStartTimeout(ended)
 	defer cancel()
 	var hello greeting
 	switch {
@@ -96,6 +95,28 @@ func (c *conn) tryStart(revision string) (context.Context, error) {
 	fail(hello.err)
 	c.transport.close()
 	return nil, hello.err
+}
+
+// maxStartTimeouts is how many times start_timeout a server may take while it fills its caches.
+const maxStartTimeouts = 10
+
+// withStartTimeout grants more time to a server that is still downloading, since each grant starts with empty caches.
+func (c *conn) withStartTimeout(ended context.Context) (context.Context, context.CancelFunc) {
+	timeout, child := c.server.StartTimeout, c.process
+	late := wire.Errorf(wire.CodeUpstreamTimeout, "no handshake within its start_timeout of %s", timeout)
+	if child == nil {
+		return context.WithTimeoutCause(ended, timeout, late)
+	}
+	ctx, cancel := context.WithCancelCause(ended)
+	go func() {
+		defer cancel(late)
+		for range maxStartTimeouts {
+			if !sleep(ctx, timeout) || !child.WroteWithin(timeout) {
+				return
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
 }
 
 func (c *conn) openTransport(ended context.Context, fail context.CancelCauseFunc) (transport, error) {
