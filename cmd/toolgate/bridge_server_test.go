@@ -74,7 +74,7 @@ func (s *eraServer) keys(t testing.TB, transport string) string {
 	}
 	self, err := os.Executable()
 	must(t, err)
-	return fmt.Sprintf("command = [%q, %q]\nenv.%s = %q\nenv.GORACE = \"atexit_sleep_ms=0\"", self, s.log.dir, eraVariable, s.revision+" "+s.log.dir)
+	return fmt.Sprintf("command = [%q, %q]\nenv.%s = %q\nenv.GORACE = \"atexit_sleep_ms=0\"", self, s.log.dir, eraVariable, s.revision+" "+s.log.dir) + ifConfined("")
 }
 
 func (s *eraServer) serveStdio() {

@@ -83,6 +83,7 @@ echo > "$(dirname "$BINARY")/new"`
 
 func TestTheRealCodeRunnerCanDoNothingThatIsForbidden(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	node := need(t, "node")
 	need(t, codeRunner+"/.bin/mcp-server-code-runner")
 	modules := filepath.Join(openFolder(t), "node_modules")
@@ -112,6 +113,7 @@ func TestTheRealCodeRunnerCanDoNothingThatIsForbidden(t *testing.T) {
 
 func TestTwoGrantsOfOneUserAreKeptApart(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	if _, err := user.Lookup("nobody"); err != nil || os.Geteuid() != 0 {
 		t.Skip("needs root, and the user nobody")
 	}
@@ -128,6 +130,7 @@ func TestTwoGrantsOfOneUserAreKeptApart(t *testing.T) {
 
 func TestAServerThatDiesOfARefusedWritePointsToWrite(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	g := serve(t, setup{files: files{"out/.keep": ""}, server: behindShell(t, `echo > out/state || exit 1; exec "$0"`)})
 	g.as("alice").call("run", `{}`).failed("refused a write", "`write`")
 	contains(t, g.log(), "out/state")
@@ -138,6 +141,7 @@ func TestAServerThatDiesOfARefusedWritePointsToWrite(t *testing.T) {
 
 func TestAServerThatIsFillingItsCacheGetsMoreTimeToStart(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	g := serve(t, setup{upstream: "start_timeout = \"1s\"\nprotocol = \"" + legacyRevision + `"`,
 		server: behindShell(t, `for i in $(seq 15); do echo > "$HOME/$i"; sleep 0.1; done; exec "$0"`)})
 	g.as("alice").call("run", `{}`).allowed()
@@ -145,6 +149,7 @@ func TestAServerThatIsFillingItsCacheGetsMoreTimeToStart(t *testing.T) {
 
 func TestCommandsConfineAndLeaveNothing(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	g, server := beforeInit(t)
 	temp := t.TempDir()
 	g.env = []string{"TMPDIR=" + temp}
@@ -172,6 +177,7 @@ func TestCommandsConfineAndLeaveNothing(t *testing.T) {
 
 func TestAGrantsFolderLastsAndIsItsAlone(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	g := serve(t, setup{upstream: `env.NOTES = "${grant.dir}/notes"`})
 	getenv := func(c client, name string) string {
 		return c.call("run", fmt.Sprintf(`{"getenv": %q}`, name)).allowed().text
@@ -191,6 +197,7 @@ func TestAGrantsFolderLastsAndIsItsAlone(t *testing.T) {
 
 func TestAReloadRestartsOnlyAServerThatCouldChangeANewFile(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	g := serve(t, setup{upstream: `write = ["work"]`, files: files{"work/bob.json": allowAll, "rules/bob.json": allowAll}})
 	original, reloads := g.read("gateway.toml"), 0
 	giveBob := func(policy string) {
@@ -212,6 +219,7 @@ func TestAReloadRestartsOnlyAServerThatCouldChangeANewFile(t *testing.T) {
 
 func TestServersStartAfterTheBinaryWasReplaced(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	g, toolgate, copied := ownInstallation(t)
 	_, server := beforeInit(t)
 	toolgate.run(g, append([]string{"init"}, server...)...).exits(0)
@@ -223,6 +231,7 @@ func TestServersStartAfterTheBinaryWasReplaced(t *testing.T) {
 
 func TestWithoutLandlockNothingStartsUnasked(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	g, toolgate, _ := ownInstallation(t, "SystemCallFilter=@system-service")
 	toolgate.run(g, "init", "--", "true").exits(1, "cannot be confined", "Landlock", "confine = false", "--no-confine")
 	for keys, want := range map[string]string{"": "cannot be confined", "confine = false": "exit status 0"} {
@@ -233,6 +242,7 @@ func TestWithoutLandlockNothingStartsUnasked(t *testing.T) {
 
 func TestAServerThatLeftItsGroupDoesNotOutliveAKilledGateway(t *testing.T) {
 	t.Parallel()
+	needConfinement(t)
 	need(t, "setsid")
 	g := serve(t, inWorkFolder(setup{server: behindShell(t,
 		`(setsid sh -c 'trap "" TERM; echo $$ > pid; exec sleep 200' &); until test -s pid; do sleep 0.1; done; exec "$0"`)}))

@@ -12,6 +12,7 @@ import (
 
 func servedByInit(t *testing.T, command ...string) *gateway {
 	installTest(t)
+	needConfinement(t)
 	g, _ := beforeInit(t)
 	command[0] = need(t, command[0])
 	g.run(append([]string{"init", "--"}, command...)...).exits(0)

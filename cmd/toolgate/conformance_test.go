@@ -73,7 +73,7 @@ func conformanceVerdicts(output string) (scored, unscored map[string]bool) {
 func conformanceFixture(t *testing.T, era, transport string) string {
 	program := need(t, installedPeers+"everything-"+era)
 	if transport == "stdio" {
-		return fmt.Sprintf("command = [%q]", program)
+		return fmt.Sprintf("command = [%q]", program) + ifConfined("")
 	}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

@@ -115,7 +115,7 @@ func TestEnduranceOfTenTimesResponseSize(t *testing.T) {
 	self, err := os.Executable()
 	must(t, err)
 	for name, server := range map[string]string{
-		"stdio":  fmt.Sprintf("command = [%q, %q]\nenv.%s = %[2]q", self, t.TempDir(), hugeVariable),
+		"stdio":  fmt.Sprintf("command = [%q, %q]\nenv.%s = %[2]q", self, t.TempDir(), hugeVariable) + ifConfined(""),
 		"JSON":   hugeOverHTTP(t, "application/json", ""),
 		"events": hugeOverHTTP(t, "text/event-stream", "data: "),
 	} {

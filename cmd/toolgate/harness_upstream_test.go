@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -50,7 +51,40 @@ func (r received) String() string { return r.Raw }
 func (u upstream) overStdio(t testing.TB) string {
 	self, err := os.Executable()
 	must(t, err)
-	return fmt.Sprintf("command = [%q, %q]\nenv.%s = %[2]q\nenv.GORACE = \"atexit_sleep_ms=0\"", self, u.dir, upstreamVariable)
+	return fmt.Sprintf("command = [%q, %q]\nenv.%s = %[2]q\nenv.GORACE = \"atexit_sleep_ms=0\"", self, u.dir, upstreamVariable) + ifConfined("")
+}
+
+// confines reports whether this system can confine a server. Where it cannot, the tests of other things do without.
+var confines = sync.OnceValue(func() bool {
+	program, _ := binary() // each test reports that error
+	out, _ := exec.Command(program, "scan", "--", "true").CombinedOutput()
+	return os.Getenv("CI") == "true" || !bytes.Contains(out, []byte("cannot be confined"))
+})
+
+// ifConfined is more keys for a stdio upstream: those given, or else the one that it cannot start without.
+func ifConfined(keys string) string {
+	if confines() {
+		return "\n" + keys
+	}
+	return "\nconfine = false"
+}
+
+// commandFlags is the arguments that give init or scan this upstream.
+func (u upstream) commandFlags(t testing.TB) []string {
+	self, err := os.Executable()
+	must(t, err)
+	flags := []string{"--env", upstreamVariable + "=" + u.dir, "--env", "GORACE=atexit_sleep_ms=0", "--", self, u.dir}
+	if confines() {
+		return flags
+	}
+	return append([]string{"--no-confine"}, flags...)
+}
+
+func needConfinement(t *testing.T) {
+	t.Helper()
+	if !confines() {
+		t.Skip("this system cannot confine a server")
+	}
 }
 
 // overHTTP starts a server and returns the keys of an [upstreams.NAME] table.

@@ -11,9 +11,7 @@ func beforeInit(t *testing.T) (g *gateway, server []string) {
 	t.Helper()
 	g = &gateway{t: t, dir: t.TempDir(), upstream: upstream{t.TempDir()}}
 	t.Cleanup(g.cleanUp)
-	self, err := os.Executable()
-	must(t, err)
-	return g, []string{"--env", upstreamVariable + "=" + g.upstream.dir, "--env", "GORACE=atexit_sleep_ms=0", "--", self, g.upstream.dir}
+	return g, g.upstream.commandFlags(t)
 }
 
 func initWith(g *gateway, server []string, flags ...string) output {

@@ -147,8 +147,8 @@ func serveMatrix(t *testing.T, servers []matrixServer) *gateway {
 		received[s.name+".received"] = ""
 		command, err := json.Marshal(append([]string{need(t, "sh"), "-c", `tee -a "$0" | "$@"`, s.name + ".received"}, s.command...))
 		must(t, err)
-		fmt.Fprintf(&tables, "[upstreams.%[1]s]\ncommand = %[2]s\nprotocol = %[3]q\npolicy = \"policy.json\"\nwrite = [\"%[1]s.received\"]\n[grants.%[1]s]\nupstream = %[1]q\n",
-			s.name, command, s.protocol)
+		fmt.Fprintf(&tables, "[upstreams.%[1]s]\ncommand = %[2]s\nprotocol = %[3]q\npolicy = \"policy.json\"%[4]s\n[grants.%[1]s]\nupstream = %[1]q\n",
+			s.name, command, s.protocol, ifConfined(fmt.Sprintf("write = [%q]", s.name+".received")))
 	}
 	return serve(t, setup{policy: matrixPolicy, tables: tables.String(), files: received})
 }

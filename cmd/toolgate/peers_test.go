@@ -18,7 +18,7 @@ func TestFilesystemServerWithTheTypeScriptClient(t *testing.T) {
 	folder, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
 	g := serve(t, setup{
-		server: fmt.Sprintf("command = [%q, %q, %q]", node, server, folder),
+		server: fmt.Sprintf("command = [%q, %q, %q]", node, server, folder) + ifConfined(""),
 		policy: fmt.Sprintf(`{"version": "1", "default": "deny", "hide": ["move_file"], "tools": {
 			"read_text_file": {"rate_limit": "1/hour"},
 			"write_file": {"require": [{"conditions": [{"path": "args.path", "op": "regex", "value": %q}], "on_deny": "Only text files."}]}}}`,

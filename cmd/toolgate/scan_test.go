@@ -13,9 +13,7 @@ import (
 func scanTarget(t *testing.T, tools string) (*gateway, upstream, []string) {
 	u := upstream{dir: t.TempDir()}
 	u.answerWith(t, "tools/list", tools)
-	self, err := os.Executable()
-	must(t, err)
-	return prepare(t, setup{server: u.overStdio(t)}), u, []string{"--env", upstreamVariable + "=" + u.dir, "--", self, u.dir}
+	return prepare(t, setup{server: u.overStdio(t)}), u, u.commandFlags(t)
 }
 
 func scanListing(t *testing.T, names ...string) string {

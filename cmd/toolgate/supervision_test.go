@@ -18,7 +18,10 @@ func behindShell(t *testing.T, script string) string {
 
 // inWorkFolder has a server start in the folder "work", where it may write.
 func inWorkFolder(s setup) setup {
-	s.upstream, s.files = s.upstream+"\ndir = \"work\"\nwrite = [\"work\"]", files{"work/.keep": ""}
+	s.upstream, s.files = s.upstream+"\ndir = \"work\"", files{"work/.keep": ""}
+	if confines() {
+		s.upstream += "\nwrite = [\"work\"]"
+	}
 	return s
 }
 

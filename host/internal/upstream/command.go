@@ -32,7 +32,7 @@ var homeSettings = map[string][]string{
 	"UV_CONFIG_FILE":        {".config/uv/uv.toml"},
 	"GIT_CONFIG_GLOBAL":     {".gitconfig", ".config/git/config"},
 	"DOCKER_CONFIG":         {".docker"},
-	"PYTHONUSERBASE":        {".local"},
+	"PYTHONUSERBASE":        {".local/lib/.."}, // only if something is installed there
 	"PYENV_ROOT":            {".pyenv"},
 	"RUSTUP_HOME":           {".rustup"},
 	"VOLTA_HOME":            {".volta"},
@@ -104,8 +104,8 @@ func environment() map[string]string {
 func moveHome(env map[string]string, home string, declared map[string]string) {
 	for name, paths := range homeSettings {
 		for _, path := range slices.Backward(paths) {
-			if path = filepath.Join(env["HOME"], path); filepath.IsAbs(path) && exists(path) {
-				env[name] = path
+			if path = env["HOME"] + "/" + path; filepath.IsAbs(env["HOME"]) && exists(path) {
+				env[name] = filepath.Clean(path)
 			}
 		}
 	}

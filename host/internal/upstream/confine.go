@@ -99,7 +99,9 @@ func writable(u *config.Upstream) []string {
 }
 
 func policyOf(u *config.Upstream, protected *process.Protected) *process.Policy {
-	return &process.Policy{Protected: *protected, Write: writable(u), Network: !u.NoNetwork}
+	p := &process.Policy{Protected: *protected, Write: writable(u), Network: !u.NoNetwork}
+	p.Shared = slices.Concat(p.Shared, p.Write) // a folder may have appeared since the last reload
+	return p
 }
 
 // Trial makes the pool one for a command that starts a server only to look at it. Servers get
