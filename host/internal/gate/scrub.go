@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	shortestSecret = 4  // or a value such as "a" would garble every reason
+	shortestSecret = 4 // or a value such as "a" would garble every reason
+	maxTested      = 32
 	tellingStart   = 12 // this much of a secret's start counts as quoting it
 )
 
@@ -30,18 +31,29 @@ func (p *passage) reasonToKeep(ctx context.Context, check checkFunc, in plugin.I
 	if len(quoted) == 0 {
 		return reason
 	}
-	blank := (*wire.Redactor)(nil).With(quoted...)
+	// The longest few bound the work, and a shorter part counts as the plugin's own within one of them.
+	slices.SortFunc(quoted, func(a, b string) int { return len(b) - len(a) })
+	tested := quoted[:min(len(quoted), maxTested)]
+	blank := (*wire.Redactor)(nil).With(tested...)
 	in.Result, in.Handle = blank.Value(in.Result), blank.Value(in.Handle)
+	var own []string
 	for _, in.Arguments = range []wire.Value{blank.Value(in.Arguments), p.Rules.Redact(in.Arguments)} {
-		if verdict, err := check(ctx, &in); err == nil {
-			shown := slices.Concat(in.Arguments, in.Result, in.Handle)
-			quoted = slices.DeleteFunc(quoted, func(words string) bool {
-				stillShown := strings.Trim(words, "0123456789+-.eE") == "" && bytes.Contains(shown, []byte(words)) // the redactor leaves numbers
-				return strings.Contains(verdict.Reason, words) && !stillShown
-			})
+		verdict, err := check(ctx, &in)
+		for _, words := range tested {
+			if err == nil && strings.Contains(verdict.Reason, words) && !standsAsNumber(words, &in) {
+				own = append(own, words)
+			}
 		}
 	}
-	return diag.Blanker(quoted).Replace(reason)
+	return diag.Blanker(slices.DeleteFunc(quoted, func(words string) bool {
+		return slices.ContainsFunc(own, func(longer string) bool { return strings.Contains(longer, words) })
+	})).Replace(reason)
+}
+
+// standsAsNumber reports whether the input may still show the words, which the redactor leaves outside strings.
+func standsAsNumber(words string, in *plugin.Input) bool {
+	return strings.Trim(words, "0123456789+-.eE") == "" &&
+		slices.ContainsFunc([]wire.Value{in.Arguments, in.Result, in.Handle}, func(v wire.Value) bool { return bytes.Contains(v, []byte(words)) })
 }
 
 // quotedIn is the parts of redacted arguments that stand in a text.
