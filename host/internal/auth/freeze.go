@@ -11,7 +11,11 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-const freezePrefix = "freeze/"
+const (
+	freezePrefix = "freeze/"
+	// freezeFormat is above a grant's, so that a replica which knows no freezes stops serving when it meets one.
+	freezeFormat = 2
+)
 
 // Scope selects the calls that match all that it sets. The zero value selects all.
 type Scope struct {
@@ -35,7 +39,7 @@ type freezeRecord struct {
 	Freeze
 }
 
-var freezeCodec = store.Codec[freezeRecord]{Noun: "freeze", Newest: 1, FormatOf: func(r *freezeRecord) int { return r.Format }}
+var freezeCodec = store.Codec[freezeRecord]{Noun: "freeze", Newest: freezeFormat, FormatOf: func(r *freezeRecord) int { return r.Format }}
 
 // Covers reports whether the scope has that grant's calls.
 func (s Scope) Covers(g *Grant) bool {
@@ -73,7 +77,7 @@ func (s Scope) String() string {
 }
 
 func putFreeze(tx store.Tx, f *Freeze) error {
-	return tx.Put(f.key(), wire.Encode(freezeRecord{1, *f}))
+	return tx.Put(f.key(), wire.Encode(freezeRecord{freezeFormat, *f}))
 }
 
 // freezesIn has the oldest first.

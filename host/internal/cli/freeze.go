@@ -30,7 +30,7 @@ stay. The freeze holds on every replica, and across restarts, until 'toolgate un
 		} else if a.json {
 			return a.printJSON(f)
 		}
-		fmt.Fprintf(a.stderr, "Froze %s. To lift it: %s\n", diag.Visible(f.Scope.String()), diag.Visible(a.unfreezeLine(f.Scope)))
+		fmt.Fprintf(a.stderr, "Froze %s. To lift it: %s\n", diag.Visible(f.String()), diag.Visible(a.unfreezeLine(f.Scope)))
 		return nil
 	}
 	return cmd
@@ -62,7 +62,7 @@ func (a *app) unfreezeCommand() *cobra.Command {
 
 func (a *app) printUnfrozen(unfrozen ops.Unfrozen) {
 	for _, f := range unfrozen.Lifted {
-		fmt.Fprintf(a.stderr, "Lifted the freeze of %s.\n", diag.Visible(f.Scope.String()))
+		fmt.Fprintf(a.stderr, "Lifted the freeze of %s.\n", diag.Visible(f.String()))
 	}
 	for _, f := range unfrozen.Remaining {
 		fmt.Fprintf(a.stderr, "Still frozen: %s\n", diag.Visible(a.describeFreeze(f)))

@@ -68,7 +68,7 @@ func (o *operation) unfreeze(ctx context.Context, scope auth.Scope) (Unfrozen, e
 		return Unfrozen{}, err
 	}
 	for _, f := range lifted {
-		o.record(ctx, "unfreeze", f.Scope.String(), f.Reason)
+		o.record(ctx, "unfreeze", f.String(), f.Reason)
 	}
 	if len(lifted) > 0 {
 		o.warnIfUnsaved()

@@ -50,7 +50,7 @@ func (s *Server) grantsChanged() {
 func (s *Server) logFreezes() {
 	now := map[string]bool{}
 	for _, f := range s.grants.Freezes() {
-		name := f.Scope.String()
+		name := f.String()
 		if now[name] = true; s.frozen[name] {
 			continue
 		}

@@ -41,7 +41,7 @@ func (l *Loader) OpenService(cfg *config.Config) (_ *ops.Service, closeService f
 	service.Grants, err = auth.New(auth.Options{
 		Store: s, DataDir: cfg.DataDir, Declared: cfg.Grants, Log: l.Log, Used: audit.Exists(cfg.DataDir),
 		Froze: func(f *auth.Freeze) {
-			_ = service.Record(context.Background(), audit.Act{Actor: "gateway", Action: "freeze", Subject: f.Scope.String(), Detail: f.Reason})
+			_ = service.Record(context.Background(), audit.Act{Actor: "gateway", Action: "freeze", Subject: f.String(), Detail: f.Reason})
 		},
 	})
 	if err != nil {

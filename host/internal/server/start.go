@@ -138,7 +138,7 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 	s.acts = &acts.Recorder{Store: s.store, Log: s.audit}
 	s.grants, err = auth.New(auth.Options{
 		Store: s.store, DataDir: cfg.DataDir, Declared: cfg.Grants, Log: s.log, Used: used, Changed: s.grantsChanged,
-		Froze: func(f *auth.Freeze) { s.note("freeze", f.Scope.String(), f.Reason) },
+		Froze: func(f *auth.Freeze) { s.note("freeze", f.String(), f.Reason) },
 	})
 	if err == nil {
 		err = s.grants.Follow(context.WithoutCancel(ctx))
