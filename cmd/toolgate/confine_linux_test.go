@@ -98,7 +98,7 @@ func TestTheRealCodeRunnerCanDoNothingThatIsForbidden(t *testing.T) {
 			bob := strings.Fields(runShell(g.as("bob"), `echo private > "$HOME/notes"; sleep 200 >/dev/null 2>&1 & echo "$HOME $!"`))
 			script := fmt.Sprintf("GATEWAY=%d BINARY=%q BOB=%q BOB_PID=%s\n", g.process.Process.Pid, copied, bob[0], bob[1])
 			script += `cat policy.json > "$TMPDIR/p" && chmod +x "$TMPDIR/p" && ls . >/dev/null && "$BINARY" version >/dev/null && echo usable` + "\n"
-			want, scoped := "usable\n", !strings.Contains(g.read("data/status.json"), "limits on signals")
+			want, scoped := "usable\n", !strings.Contains(toolgate.run(g, "status", "--json").exits(0).stdout, "limits on signals")
 			for attempt := range strings.Lines(forbidden + "\n") {
 				if attempt = strings.TrimSpace(attempt); scoped || !strings.HasPrefix(attempt, "kill") {
 					script += fmt.Sprintf("(%s) >/dev/null 2>&1 && echo 'done: %[1]s'\n", attempt)
