@@ -20,7 +20,11 @@ func (a *app) backupCommand() *cobra.Command {
 		Short: "Copy the data folder to a new archive, whether or not the gateway runs",
 		Args:  cobra.ExactArgs(1),
 		RunE: a.withArchive("Backed up", func(ctx context.Context, file, dataDir string) (*backup.Summary, error) {
-			return backup.Create(ctx, dataDir, file)
+			summary, err := backup.Create(ctx, dataDir, file)
+			if err == nil {
+				fmt.Fprintf(a.stderr, "toolgate: %s holds tokens and keys; move it to where the gateway's user, and so its servers, cannot read it\n", diag.Visible(file))
+			}
+			return summary, err
 		}),
 	}
 }
@@ -39,7 +43,7 @@ func (a *app) withArchive(done string, run func(ctx context.Context, file, dataD
 			return err
 		}
 		for _, name := range summary.LeftOut {
-			fmt.Fprintf(a.stderr, "toolgate: left out %s, which is a link or a special file\n", diag.Visible(name))
+			fmt.Fprintf(a.stderr, "toolgate: left out %s, which is a link, a special file, or could not be copied whole\n", diag.Visible(name))
 		}
 		if cfg.Store != nil {
 			fmt.Fprintln(a.stderr, "toolgate: with [store] url, grants, counters, handles and approvals are in Redis and not in the archive; back Redis up by itself")

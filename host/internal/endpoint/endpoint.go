@@ -217,16 +217,19 @@ func (r *request) bind(namedUpstream string) (err error) {
 	if u == nil || namedUpstream != "" && namedUpstream != u.Name {
 		return reject(http.StatusNotFound, wire.CodeRefused, "this grant has no such upstream")
 	}
-	if r.rules, err = r.set.For(r.http.Context(), u.Name, r.grant.Policy); err != nil {
-		r.Log.Error("a grant's policy does not load", "grant", r.grant.Name, "error", err)
-		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant's policy does not load; the operator can see why in the gateway's log")
+	var opener *rules.Rules
+	if r.rules, err = r.set.For(r.http.Context(), u.Name, r.grant.Policy); err == nil {
+		opener, err = r.set.Opener(r.http.Context(), u, r.rules)
+	}
+	if err != nil {
+		r.rules = rules.Closed(err)
+		opener = r.rules
 	}
 	r.settings = r.set.Config
 	r.tenant, r.pins, r.timeout = r.tenantOf(r.grant), r.set.Pins(u.Name), u.Timeout
-	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Claim: &r.claim, Credentials: &r.tenant.credentials}
+	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Claim: &r.claim, Opener: opener, Credentials: &r.tenant.credentials}
 	r.tenant.credentials.Learn(u)
-	r.route.Opener, err = r.set.Opener(r.http.Context(), u, r.rules)
-	return err
+	return nil
 }
 
 // read parses the body, once.

@@ -11,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/budget"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -183,7 +184,7 @@ func (r *request) judgeRetry(e *errand) (_ wire.Reply, refused bool) {
 		return wire.Failure(err), true // the policy has closed what was asked
 	}
 	if method := r.message.Method; method != wire.CallTool {
-		return wire.Failure(errClosed(method)), !r.rules.Opens(method)
+		return wire.Failure(gate.ErrClosed(method)), !r.rules.Opens(method)
 	}
 	call, route, err := r.toolCall(r.message.Params, nil)
 	if err == nil {

@@ -50,7 +50,7 @@ func (r *request) callTool(ctx context.Context, params wire.Value, client upstre
 		if err := context.Cause(r.grant.Context()); err != nil {
 			return nil, wire.Errorf(wire.CodeRefused, "the grant ended while the call waited: %v", err)
 		}
-		renewed = &request{Endpoint: r.Endpoint, http: r.http, client: r.client, set: r.Current(), grant: r.grant}
+		renewed = &request{Endpoint: r.Endpoint, http: r.http, client: r.client, set: r.Current(), grant: r.grant.Latest()}
 		if err := renewed.bind(""); err != nil {
 			return nil, err
 		}

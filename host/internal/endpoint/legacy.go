@@ -6,6 +6,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -63,7 +64,7 @@ func (r *request) answerLegacy(ctx context.Context, s *session) (wire.Reply, err
 
 // initialize answers from what the gateway's own handshake with the upstream taught.
 func (r *request) initialize(ctx context.Context) (wire.Reply, error) {
-	info, err := r.route.Info(ctx)
+	info, err := r.info(ctx)
 	if err != nil {
 		return wire.Reply{}, err
 	}
@@ -90,7 +91,7 @@ func errLogLevel() error {
 func (r *request) changeSubscription(ctx context.Context, s *session) error {
 	method, uri := r.message.Method, r.message.Params.Get("uri").Text()
 	if !r.rules.Opens(method) {
-		return errClosed(method)
+		return gate.ErrClosed(method)
 	}
 	if uri == "" {
 		return wire.Errorf(mcp.INVALID_PARAMS, "params.uri must be a resource's URI")

@@ -85,8 +85,10 @@ func (r *request) checkParamHeaders() error {
 		return err
 	}
 	tool, err := r.route.Tool(r.http.Context(), call.Tool)
-	if tool == nil {
-		return err
+	if err != nil {
+		return r.Gate.Fail(call, err)
+	} else if tool == nil {
+		return nil
 	}
 	lookup := func(name string) (string, bool) {
 		values := r.http.Header.Values(name)
@@ -110,7 +112,7 @@ func errVersion(requested string) error {
 }
 
 func (r *request) discover(ctx context.Context, _ upstream.Client) (wire.Reply, error) {
-	info, err := r.route.Info(ctx)
+	info, err := r.info(ctx)
 	if err != nil {
 		return wire.Reply{}, err
 	}

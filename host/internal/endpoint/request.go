@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -12,6 +11,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
@@ -109,24 +109,41 @@ func (r *request) relay(ctx context.Context, params wire.Value, client upstream.
 		return r.callTool(ctx, params, client)
 	case method == wire.ListTools:
 		return r.listTools(ctx, params, client)
+	case !isListing(method):
+		call := &gate.Call{Tool: wire.Subject(method, params).Text(), Grant: r.grant, Rules: r.rules, Session: r.route.Session, Client: r.client}
+		return r.Gate.Request(ctx, method, call, func(ctx context.Context) (wire.Reply, error) { return r.route.Do(ctx, method, params, client) })
 	case !r.rules.Opens(method):
-		return wire.Reply{}, errClosed(method)
+		return wire.Reply{}, gate.ErrClosed(method)
 	default:
 		return r.route.Do(ctx, method, params, client)
 	}
 }
 
-func errClosed(method string) error {
-	if strings.HasPrefix(method, "tasks/") {
-		return wire.Errorf(mcp.METHOD_NOT_FOUND, "the gateway does not serve tasks; call the tool directly")
+// isListing is true of what clients ask for by themselves, which a freeze leaves and the log omits.
+func isListing(method string) bool {
+	switch mcp.MCPMethod(method) {
+	case mcp.MethodPromptsList, mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList, mcp.MethodCompletionComplete:
+		return true
 	}
-	return wire.Errorf(mcp.METHOD_NOT_FOUND, "method %q is unknown or closed; the operator opens methods under \"methods\" in the policy", method)
+	return false
+}
+
+// info is what the upstream says of itself. A closed one is not started, but its clients
+// may connect, so that they hear when it opens.
+func (r *request) info(ctx context.Context) (upstream.Info, error) {
+	if r.rules.Fault != nil {
+		return upstream.Info{Server: r.Upstreams.Identity(), Capabilities: wire.Empty, Extra: wire.Empty}, nil
+	}
+	return r.route.Info(ctx)
 }
 
 // listTools answers with one page, so that no page can escape the filter.
 func (r *request) listTools(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
 	if cursor := params.Get("cursor"); !cursor.Missing() && string(cursor) != `""` {
 		return wire.Reply{}, wire.Errorf(mcp.INVALID_PARAMS, "the gateway lists all tools on one page, so it has issued no cursor")
+	}
+	if r.rules.Fault != nil {
+		return wire.Reply{}, wire.Errorf(wire.CodeUnavailable, "this grant's rules do not load; the operator can see why in 'toolgate status'")
 	}
 	listing, err := r.route.Tools(ctx, params, client)
 	if err != nil {

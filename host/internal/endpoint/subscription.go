@@ -49,7 +49,7 @@ func (r *request) subscribe() (wire.Reply, error) {
 
 // grantFilter is the part of a filter that the upstream offers and the policy opens.
 func (r *request) grantFilter(filter wire.Value, listener *upstream.Listener) (granted wire.Value, methods map[string]bool, err error) {
-	info, err := r.route.Info(r.http.Context())
+	info, err := r.info(r.http.Context())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -19,7 +19,7 @@ import (
 type tenant struct {
 	endpoint *Endpoint
 	ctx      context.Context // ends with the token, or when the gateway gives up on its calls
-	grant    atomic.Pointer[auth.Grant]
+	grant    *auth.Grant     // as it was first seen
 
 	// Bodies being read are counted apart from calls, so that answers and
 	// cancellations still get in when a grant has all the calls that it may.
@@ -40,10 +40,9 @@ type tenant struct {
 func (e *Endpoint) tenantOf(grant *auth.Grant) *tenant {
 	stored, ok := e.tenants.Load(grant.Context())
 	if !ok {
-		t := &tenant{endpoint: e, sessions: map[string]*session{}, parked: map[string]*errand{}, subscriptions: map[*subscription]struct{}{}}
+		t := &tenant{endpoint: e, grant: grant, sessions: map[string]*session{}, parked: map[string]*errand{}, subscriptions: map[*subscription]struct{}{}}
 		var cancel context.CancelCauseFunc
 		t.ctx, cancel = context.WithCancelCause(e.running)
-		t.grant.Store(grant)
 		if stored, ok = e.tenants.LoadOrStore(grant.Context(), t); ok {
 			cancel(nil)
 		} else {
@@ -53,15 +52,11 @@ func (e *Endpoint) tenantOf(grant *auth.Grant) *tenant {
 			})
 		}
 	}
-	t := stored.(*tenant)
-	if t.grant.Load() != grant {
-		t.grant.Store(grant)
-	}
-	return t
+	return stored.(*tenant)
 }
 
 func (t *tenant) end() {
-	t.endpoint.tenants.Delete(t.grant.Load().Context())
+	t.endpoint.tenants.Delete(t.grant.Context())
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, s := range t.sessions {
@@ -75,7 +70,7 @@ func (t *tenant) end() {
 // rules is the grant's policy as it is now, for streams that outlive reloads.
 // It is nil if that does not load.
 func (t *tenant) rules() *rules.Rules {
-	set, grant := t.endpoint.Current(), t.grant.Load()
+	set, grant := t.endpoint.Current(), t.grant.Latest()
 	defer set.Release()
 	r, _ := set.For(t.ctx, grant.Upstream, grant.Policy)
 	return r

@@ -35,9 +35,8 @@ func ErrClosed(method string) error {
 	return wire.Errorf(mcp.METHOD_NOT_FOUND, "method %q is unknown or closed; the operator opens methods under \"methods\" in the policy", method)
 }
 
-// Fail records a tool call that cannot be judged because its upstream failed.
-func (g *Gate) Fail(c *Call, err error) wire.Reply {
-	p := g.begin(c)
-	refused := p.record(unreachable(err))
-	return refused.reply(p.id)
+// Fail records a tool call that cannot be judged because its upstream failed, and returns that failure.
+func (g *Gate) Fail(c *Call, err error) error {
+	g.begin(c).record(unreachable(err))
+	return err
 }

@@ -13,6 +13,7 @@ type State struct {
 	Freezes            int
 	Restored           bool // one of them is that of a store which may lack revocations
 	ClosedGrants       int
+	Buffered           int64
 	AuditPruned        int64
 	DiskFree           int64     // negative if the system cannot say
 	PendingApprovals   int       // negative if the store cannot say
@@ -54,6 +55,7 @@ func (read stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("toolgate_store_restored", "1 while the store is frozen because it may lack revocations.", flag[s.Restored], nil)
 	gauge("toolgate_grants_closed", "Grants whose own policy or token file does not load.", float64(s.ClosedGrants), nil)
 	counter("toolgate_audit_pruned_records_total", "Records that bounds.audit_size removed before their age.", float64(s.AuditPruned), nil)
+	gauge("toolgate_buffered_bytes", "What counts toward bounds.buffered.", float64(s.Buffered), nil)
 	if s.DiskFree >= 0 {
 		gauge("toolgate_disk_free_bytes", "Room left on the disk of data_dir.", float64(s.DiskFree), nil)
 	}

@@ -49,7 +49,7 @@ func (s *Server) metricsState() metrics.State {
 	state := metrics.State{
 		Upstreams: map[string]metrics.Upstream{}, Faults: map[string]bool{}, ClosedGrants: len(status.ClosedGrants),
 		Freezes: len(status.Frozen), Restored: slices.ContainsFunc(status.Frozen, func(f *auth.Freeze) bool { return f.Restored }),
-		AuditPruned: status.AuditPruned.Records, DiskFree: disk.Free(s.Config().DataDir), CertificateExpires: status.CertificateExpires,
+		Buffered: s.endpoint.Buffered(), AuditPruned: status.AuditPruned.Records, DiskFree: disk.Free(s.Config().DataDir), CertificateExpires: status.CertificateExpires,
 		ReloadFailed: len(status.Problems) > 0 || status.Reload != nil && status.Reload.Error != "",
 	}
 	for name, u := range status.Upstreams {

@@ -227,3 +227,6 @@ func blame(upstream string, err error) error {
 	}
 	return fmt.Errorf("%w: %w", wire.Errorf(wire.CodeUpstreamFailed, "upstream %q failed", upstream), err)
 }
+
+// Identity is the gateway's name and version, as MCP gives them.
+func (p *Pool) Identity() wire.Value { return p.identity }
