@@ -344,7 +344,7 @@ func TestEnduranceOfUnreadNotifications(t *testing.T) {
 
 func TestEnduranceOfCallsThatWait(t *testing.T) {
 	measuresMemory(t)
-	const approval = `{"version": "1", "default": "deny", "tools": {"run": {"approve_if": [{"path": "args.risky", "op": "exists"}]}}}`
+	const approval = `{"version": "1", "default": "deny", "tools": {"run": {"approve_if": [{"conditions": [{"path": "args.risky", "op": "eq", "value": 1}]}]}}}`
 	spaced := bulkCall(`"risky":1,`, mebibyte-1000)
 	spaced.closing += strings.Repeat(" ", 7*mebibyte)
 	for name, scenario := range map[string]struct {

@@ -47,23 +47,24 @@ func (h *heap) restIfIdle(now time.Time) {
 }
 
 // Go lets garbage grow as large as what is live, which would double bounds.buffered.
-// Past roomyHeap, garbage and free pages get a quarter of what is live instead.
-const roomyHeap = 192 << 20
+// Past roomyHeap, garbage and free pages get the most of leastSlack, an eighth of the heap,
+// and half of what a collection must scan. Messages add nothing to the last.
+const (
+	roomyHeap  = 192 << 20
+	leastSlack = 40 << 20 // the runtime's own tables come out of it too
+)
 
 // limitGarbage moves Go's memory limit after each collection. A fixed one would have a
 // gateway that needs more collect without pause. A lower GOMEMLIMIT still holds.
 var limitGarbage = sync.OnceFunc(func() {
 	ceiling := debug.SetMemoryLimit(-1)
-	needed := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	needed := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	var adjust func(struct{})
 	adjust = func(struct{}) {
 		metrics.Read(needed)
 		live := int64(needed[0].Value.Uint64() + needed[1].Value.Uint64())
-		debug.SetMemoryLimit(min(ceiling, max(roomyHeap, live+live/4+runtimeOverhead)))
+		debug.SetMemoryLimit(min(ceiling, max(roomyHeap, live+max(leastSlack, int64(needed[2].Value.Uint64()/2), live/8))))
 		runtime.AddCleanup(new(*byte), adjust, struct{}{}) // garbage from birth, so the next collection runs it
 	}
 	adjust(struct{}{})
 })
-
-// runtimeOverhead is for the runtime's own tables, which count toward the limit.
-const runtimeOverhead = 16 << 20

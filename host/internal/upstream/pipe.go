@@ -69,7 +69,6 @@ func (p *pipe) roundTrip(ctx context.Context, m *wire.Message, x *exchange) (wir
 	p.waiting[x.id] = waiter{arrived, x.claim}
 	p.mu.Unlock()
 	err := p.send(ctx, m)
-	m.Params = nil // which may be a large copy, and the wait long
 	if err == nil {
 		select {
 		case a := <-arrived:

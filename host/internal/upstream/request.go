@@ -119,8 +119,8 @@ func (c *conn) exchange(ctx context.Context, r *request) (wire.Reply, error) {
 	if err := c.mirrorArguments(ctx, x); err != nil {
 		return wire.Reply{}, notSent{err}
 	}
-	m := &wire.Message{ID: wire.Quote(x.id), Method: r.method}
-	m.Params = c.outgoing(x, m.ID)
+	m := &wire.Message{ID: wire.Quote(x.id), Method: r.method, Params: r.params}
+	m.Changes = c.outgoing(x, m.ID)
 	c.traffic.begin(x)
 	reply, err := c.transport.roundTrip(ctx, m, x)
 	c.traffic.end(x)
@@ -143,12 +143,19 @@ func (c *conn) tell(t transport, m *wire.Message) {
 	}
 }
 
-// outgoing is the request's params with the _meta of the server's era. Tasks are
-// not advertised, and would let a result bypass the gate, so they are not asked for.
-func (c *conn) outgoing(x *exchange, id wire.Value) wire.Value {
-	params, meta := withoutAnyCase(x.params, "task"), x.params.Get("_meta")
+// outgoing is the changes that give the request's params the _meta of the server's era.
+// Tasks are not advertised, and would let a result bypass the gate, so they are not asked for.
+func (c *conn) outgoing(x *exchange, id wire.Value) (changes wire.Value) {
+	var meta wire.Value
+	for name, value := range x.params.Members() {
+		if name == "_meta" {
+			meta = value
+		} else if strings.EqualFold(name, "task") {
+			changes = changes.With(name, null)
+		}
+	}
 	if meta == nil && !c.modern {
-		return params
+		return changes
 	}
 	if x.progressToken = meta.Get("progressToken"); !x.progressToken.Missing() {
 		meta = meta.With("progressToken", id)
@@ -161,14 +168,16 @@ func (c *conn) outgoing(x *exchange, id wire.Value) wire.Value {
 		if profile.Info.Missing() {
 			profile.Info = c.link.pool.identity
 		}
-		return params.With("_meta", modernMeta(meta, c.version, profile))
+		return changes.With("_meta", modernMeta(meta, c.version, profile))
 	}
 	meta = meta.Without(mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel)
 	if len(meta) == len(wire.Empty) {
-		meta = nil
+		meta = null
 	}
-	return params.With("_meta", meta)
+	return changes.With("_meta", meta)
 }
+
+var null = wire.Value("null")
 
 func modernMeta(meta wire.Value, version string, profile Profile) wire.Value {
 	if profile.Capabilities.Missing() {

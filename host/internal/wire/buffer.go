@@ -1,6 +1,9 @@
 package wire
 
-import "runtime"
+import (
+	"runtime/debug"
+	"sync"
+)
 
 // Room is asked before a message in memory grows to size bytes, and told when it
 // has been dropped. Its error ends the reading. A nil Room allows everything.
@@ -15,16 +18,24 @@ func makeRoom(room Room, size int64) error {
 	return room.Resize(size)
 }
 
-// collectFrom is the size from which a copy takes longer than a collection.
-const collectFrom = 16 << 20
+// hugeSize is the size from which a copy takes longer than a collection.
+const hugeSize = 16 << 20
 
-// allocate is empty memory for a message. A huge one first has the garbage collected:
-// Go would let a few such copies follow each other before it freed the first.
+// allocate is empty memory for a message. A huge one first has the garbage handed
+// back: Go would let a few such copies follow each other before it freed the first.
 func allocate(size int) []byte {
-	if size >= collectFrom {
-		runtime.GC()
+	if size >= hugeSize {
+		debug.FreeOSMemory()
 	}
 	return make([]byte, 0, size)
+}
+
+// copying lets one huge message at a time be in memory twice.
+var copying sync.Mutex
+
+func beginCopy() (end func()) {
+	copying.Lock()
+	return copying.Unlock
 }
 
 // chunkSize is the most that is read before its Room is asked.
@@ -70,6 +81,9 @@ func (b *Buffer) Parts() [][]byte {
 
 // Bytes is Parts in one piece.
 func (b *Buffer) Bytes() []byte {
+	if b.size >= hugeSize {
+		defer beginCopy()()
+	}
 	if b.full != nil {
 		data := allocate(int(b.size))
 		for _, part := range b.Parts() {

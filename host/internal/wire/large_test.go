@@ -76,13 +76,16 @@ func TestLargeMessagesAreReadWholeAndWithinTheirRoom(t *testing.T) {
 
 func TestPartsAreTheFrameWithoutACopy(t *testing.T) {
 	for _, size := range []int{1, 4 << 20} {
-		m := &Message{ID: Value("1"), Method: "m", Params: Empty.With("a", Quote(strings.Repeat("x", size)))}
+		m := &Message{ID: Value("1"), Method: "m", Params: Empty.With("a", Quote(strings.Repeat("x", size))), Changes: Value(`{"b":1}`)}
 		parts, want := m.Parts("data: ", "\n"), m.Frame("data: ", "\n")
 		var written bytes.Buffer
 		n, err := parts.WriteTo(&written)
 		read, _ := io.ReadAll(parts.Reader())
 		if err != nil || int(n) != len(want) || parts.Len() != len(want) || !bytes.Equal(written.Bytes(), want) || !bytes.Equal(read, want) {
 			t.Errorf("with %d bytes, the parts are not the frame: %v", size, err)
+		}
+		if !bytes.HasSuffix(want, []byte(`x","b":1}}`+"\n")) {
+			t.Errorf("the frame ends in %s", want[len(want)-20:])
 		}
 		m.Params[6] = 'y'
 		if read, _ = io.ReadAll(parts.Reader()); size > largeSize && bytes.Equal(read, want) {
@@ -92,7 +95,7 @@ func TestPartsAreTheFrameWithoutACopy(t *testing.T) {
 }
 
 func TestWithAllSetsEachMemberOnce(t *testing.T) {
-	if got, want := Value(`{"\u0061":1,"b":2}`).WithAll(Value(`{"c":3,"a":4}`)), `{"\u0061":4,"b":2,"c":3}`; string(got) != want {
+	if got, want := Value(`{"d":0,"\u0061":1,"b":null}`).WithAll(Value(`{"c":3,"a":4,"d":null,"e":null}`)), `{"\u0061":4,"b":null,"c":3}`; string(got) != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

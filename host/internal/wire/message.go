@@ -20,6 +20,9 @@ type Message struct {
 	Method string
 	Params Value
 	Reply
+	// Changes is an object whose members are written in place of those of Params, or
+	// after them; null leaves one out. It spares large params a copy.
+	Changes Value
 }
 
 // Reply is the answer to a request. Exactly one field is set.
@@ -33,13 +36,15 @@ func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
 
 // Size is at least the length of m's line, if its method needs no escapes.
 func (m *Message) Size() int {
-	return len(m.ID) + len(m.Method) + len(m.Params) + len(m.Result) + len(m.Error) + 64
+	return len(m.ID) + len(m.Method) + len(m.Params) + len(m.Changes) + len(m.Result) + len(m.Error) + 64
 }
 
 // Append appends m as one line of JSON, without a line end.
 func (m *Message) Append(dst []byte) []byte {
-	return m.appendWith(dst, func(dst []byte, value Value) []byte { return append(dst, value...) })
+	return m.appendWith(dst, appendCopy)
 }
+
+func appendCopy(dst []byte, value Value) []byte { return append(dst, value...) }
 
 func (m *Message) appendWith(dst []byte, appendValue func([]byte, Value) []byte) []byte {
 	field := func(key string, value Value) {
@@ -52,7 +57,11 @@ func (m *Message) appendWith(dst []byte, appendValue func([]byte, Value) []byte)
 	if m.Method != "" {
 		dst = AppendQuote(append(dst, `,"method":`...), m.Method)
 	}
-	field(`,"params":`, m.Params)
+	if m.Changes == nil {
+		field(`,"params":`, m.Params)
+	} else {
+		dst = m.Params.appendChanged(append(dst, `,"params":`...), m.Changes, appendValue)
+	}
 	field(`,"result":`, m.Result)
 	field(`,"error":`, m.Error)
 	return append(dst, '}')

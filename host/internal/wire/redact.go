@@ -54,8 +54,15 @@ func (r *Redactor) Value(v Value) Value {
 	if r == nil {
 		return v
 	}
-	var out Value
-	copied, renamed := 0, false
+	out, renamed := r.replace(v)
+	if renamed {
+		return numberRedactedNames(out)
+	}
+	return out
+}
+
+func (r *Redactor) replace(v Value) (out Value, renamed bool) {
+	copied := 0
 	for end := 0; ; {
 		next := bytes.IndexByte(v[end:], '"')
 		if next < 0 {
@@ -65,6 +72,9 @@ func (r *Redactor) Value(v Value) Value {
 		end = stringEnd(v, start-1)
 		for from, to := r.find(v[:end-1], start); to > 0; from, to = r.find(v[:end-1], to) {
 			if out == nil {
+				if len(v) >= hugeSize {
+					defer beginCopy()() //nolint:gocritic // at the first match only
+				}
 				out = allocate(len(v) + len(Redacted))
 			}
 			out, copied = append(append(out, v[copied:from]...), Redacted...), to
@@ -72,12 +82,9 @@ func (r *Redactor) Value(v Value) Value {
 		}
 	}
 	if out == nil {
-		return v
+		return v, false
 	}
-	if out = append(out, v[copied:]...); renamed {
-		return numberRedactedNames(out)
-	}
-	return out
+	return append(out, v[copied:]...), renamed
 }
 
 // find is the first stretch of a string's escaped text, from at on, that spells a

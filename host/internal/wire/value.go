@@ -194,6 +194,9 @@ func (v Value) Elements() iter.Seq[Value] {
 // With is a copy of the object v in which name has the value, or is left out if
 // the value is absent. Anything but an object counts as an empty one.
 func (v Value) With(name string, value Value) Value {
+	if len(v)+len(value) >= hugeSize {
+		defer beginCopy()()
+	}
 	out := append(allocate(len(v)+len(name)+len(value)+6), '{')
 	for key, old := range v.rawMembers() {
 		if spells(key, name) {
@@ -204,19 +207,44 @@ func (v Value) With(name string, value Value) Value {
 	return append(appendMember(out, Quote(name), value), '}')
 }
 
-// WithAll is With for each member of the object changes, in one copy.
+// WithAll is With for each member of the small object changes, in one copy. Null leaves a member out.
 func (v Value) WithAll(changes Value) Value {
-	out := append(allocate(len(v)+len(changes)+2), '{')
+	if len(v) >= hugeSize {
+		defer beginCopy()()
+	}
+	return v.appendChanged(allocate(len(v)+len(changes)+2), changes, appendCopy)
+}
+
+func (v Value) appendChanged(dst []byte, changes Value, appendValue func([]byte, Value) []byte) []byte {
+	separator := ""
+	member := func(key, value Value) {
+		dst, separator = appendValue(append(append(append(dst, separator...), key...), ':'), value), ","
+	}
+	dst = append(dst, '{')
 	for key, value := range v.rawMembers() {
-		if name := string(unquote(key)); changes.Get(name) != nil {
-			value, changes = changes.Get(name), changes.With(name, nil)
+		if changed := changes.member(key); changed == nil {
+			member(key, value)
+		} else if !changed.Missing() {
+			member(key, changed)
 		}
-		out = appendMember(out, key, value)
 	}
 	for key, value := range changes.rawMembers() {
-		out = appendMember(out, key, value)
+		if !value.Missing() && v.member(key) == nil {
+			member(key, value)
+		}
 	}
-	return append(out, '}')
+	return append(dst, '}')
+}
+
+// member is Get with a quoted name.
+func (v Value) member(key Value) Value {
+	name := unquote(key)
+	for other, value := range v.rawMembers() {
+		if bytes.Equal(unquote(other), name) {
+			return value
+		}
+	}
+	return nil
 }
 
 // Without is a copy of the object v that lacks those members.
