@@ -1,6 +1,9 @@
 package wire
 
-import "io"
+import (
+	"errors"
+	"io"
+)
 
 // ReadBody reads an HTTP body of at most limit bytes, whose declared length may be -1.
 func ReadBody(body io.Reader, declared, limit int64) ([]byte, error) {
@@ -26,7 +29,7 @@ func ReadBodyInto(room Room, body io.Reader, declared, limit int64) ([]byte, err
 	switch {
 	case int64(len(data)) > declared:
 		return nil, ErrTooLarge
-	case err != io.EOF:
+	case !errors.Is(err, io.EOF):
 		return nil, err
 	}
 	return data, nil
@@ -35,20 +38,21 @@ func ReadBodyInto(room Room, body io.Reader, declared, limit int64) ([]byte, err
 func readUndeclared(room Room, body io.Reader, limit int64) ([]byte, error) {
 	all, part := Buffer{Room: room}, make([]byte, 0, min(limit+1, 1024))
 	for {
-		var end error
-		part, end = fill(body, part[:0])
+		var err error
+		part, err = fill(body, part[:0])
+		ended := errors.Is(err, io.EOF)
 		switch {
 		case all.Len()+int64(len(part)) > limit:
 			return nil, ErrTooLarge
-		case end != nil && end != io.EOF:
-			return nil, end
-		case end != nil && all.Len() == 0:
+		case err != nil && !ended:
+			return nil, err
+		case ended && all.Len() == 0:
 			return part, makeRoom(room, int64(len(part)))
 		}
 		if err := all.Add(part); err != nil {
 			return nil, err
 		}
-		if end != nil {
+		if ended {
 			return all.Bytes(), nil
 		}
 		if size := min(limit+1-all.Len(), 4*int64(cap(part)), chunkSize); size != int64(cap(part)) {
