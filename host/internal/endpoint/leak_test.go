@@ -22,7 +22,7 @@ import (
 )
 
 // crashingServer is a legacy server with a grandchild. It notes its process group.
-const crashingServer = `cut -d' ' -f5 /proc/$$/stat >> groups
+const crashingServer = `cut -d' ' -f5 /proc/$$/stat >> notes/groups
 sleep 200 &
 while read -r line; do
 	id=${line#*'"id":"'}; id=${id%%'"'*}
@@ -40,13 +40,16 @@ func stormToken(grant int) string { return fmt.Sprintf("%040d", grant) }
 func stormFolder(t *testing.T) string {
 	files := map[string]string{"server.sh": crashingServer, "policy.json": `{"version": "1", "default": "allow"}`, "gateway.toml": `listen = "127.0.0.1:0"
 tls.mode = "off"
-upstreams.u = { command = ["sh", "server.sh"], policy = "policy.json", timeout = "1s", idle_timeout = "300ms" }
+upstreams.u = { command = ["sh", "server.sh"], write = ["notes"], policy = "policy.json", timeout = "1s", idle_timeout = "300ms" }
 `}
 	for grant := range stormGrants {
 		files["gateway.toml"] += fmt.Sprintf("grants.g%d = { upstream = \"u\", token_file = \"%[1]d.token\" }\n", grant)
 		files[fmt.Sprint(grant, ".token")] = stormToken(grant)
 	}
 	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, "notes"), 0o700); err != nil {
+		t.Fatal(err)
+	}
 	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -140,7 +143,7 @@ func TestDisconnectsAndCrashesLeaveNothingBehind(t *testing.T) {
 }
 
 func awaitNoSurvivors(t *testing.T, dir string) {
-	groups, err := os.ReadFile(filepath.Join(dir, "groups"))
+	groups, err := os.ReadFile(filepath.Join(dir, "notes", "groups"))
 	if err != nil {
 		t.Fatal(err)
 	}
