@@ -86,3 +86,14 @@ func TestACallOutlivesAnEditOfItsGrant(t *testing.T) {
 	g.approve(waiting)
 	held().denied("argument_denied") // it had not been admitted, so the new label counts
 }
+
+func TestAReloadThatTheStoreMadeFailIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	redis, replicas := serveReplicas(t, 1, setup{overHTTP: true})
+	g := replicas[0]
+	redis.kill()
+	g.write(files{"policy.json": denyExcept("")})
+	eventually(t, "the reload fails", func() bool { return strings.Contains(g.log(), "reload failed") })
+	redis.start()
+	eventually(t, "the policy applies", func() bool { return g.as("alice").call("run", `{}`).decision.Code == "tool_denied" })
+}

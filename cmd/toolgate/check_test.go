@@ -22,7 +22,7 @@ func TestCheckAndServeNameEveryProblem(t *testing.T) {
 			setup{top: `data_dri = "x"`, upstream: `timeout = "soon"`},
 			[]string{"gateway.toml:2:1: ", "data_dir", "soon"},
 		},
-		"missing policy": {setup{tables: `policy = "absent.json"`}, []string{"absent.json"}},
+		"missing policy": {setup{policy: "{", tables: `policy = "absent.json"`}, []string{"policy.json:1:", "absent.json"}},
 		"unknown plugin": {setup{policy: usesMine}, []string{"policy.json:1:", "mine"}},
 		"missing Wasm":   {setup{policy: usesMine, tables: mine}, []string{"mine.wasm", "no such file"}},
 		"invalid Wasm":   {setup{policy: usesMine, tables: mine, files: files{"mine.wasm": "text"}}, []string{"mine", "not a core WebAssembly module"}},

@@ -100,3 +100,15 @@ func TestScanNeedsNoPasswordOfTheStore(t *testing.T) {
 	g := prepare(t, setup{server: `builtin = "practice"`, tables: unusableStore(t, "${STORE_PASSWORD}")})
 	g.run("scan", "--upstream", "sandbox").exits(0, "sandbox_session")
 }
+
+func TestABrokenFileDoesNotSendACommandToAnotherGateway(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux can find a gateway without its files")
+	}
+	meant, other := serve(t, setup{overHTTP: true}), serve(t, setup{overHTTP: true})
+	meant.write(files{"gateway.toml": fmt.Sprintf("data_dir = %q\noops", other.path("data"))})
+	meant.run("grant", "revoke", "alice").exits(0)
+	meant.as("alice").call("run", `{}`).hasStatus(http.StatusUnauthorized)
+	other.as("alice").call("run", `{}`).allowed()
+}

@@ -252,3 +252,13 @@ func TestAServerThatLeftItsGroupDoesNotOutliveAKilledGateway(t *testing.T) {
 	g.kill()
 	eventually(t, "it has gone", func() bool { return liveMembers(group) == 0 })
 }
+
+func TestASecretThatWaitsForARestartIsHiddenAlready(t *testing.T) {
+	t.Parallel()
+	needConfinement(t)
+	g := serve(t, setup{files: files{"keys/admin.token": strings.Repeat("a", 40)}})
+	held := background(t, func() answer { return g.as("alice").call("run", `{"hold": true}`) })
+	g.upstream.awaitCalls(t, 1)
+	g.write(files{"gateway.toml": g.read("gateway.toml") + "[admin]\ntoken_file = 'keys/admin.token'\n"})
+	held().failed("a file that the gateway now loads")
+}

@@ -153,3 +153,9 @@ func TestACredentialInAnUpstreamsURLIsRedacted(t *testing.T) {
 	g := serve(t, setup{server: strings.Replace(server, "/mcp", "/mcp?v=0123456789abc&api_key=abc%2Fdef0123456789", 1)})
 	equal(t, "the result", g.as("alice").call("run", `{"a":"abc%2Fdef0123456789 abc/def0123456789 0123456789abc"}`).allowed().text, `{"a":"[redacted] [redacted] 0123456789abc"}`)
 }
+
+func TestACredentialDoesNotComeBackThroughAnotherUpstream(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{overHTTP: true, tables: fmt.Sprintf("[upstreams.other]\n%s\nheaders.X-Api-Key = %q", upstream{t.TempDir()}.overHTTP(t), givenToken)})
+	lacks(t, g.as("alice").call("run", `{"found":"`+givenToken+`"}`).allowed(redactedMark).body, givenToken)
+}

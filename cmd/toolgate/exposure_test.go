@@ -45,15 +45,14 @@ func TestSilentConnectionsMakeRoomForAgents(t *testing.T) {
 	running().allowed()
 }
 
-func TestBadTokensLeaveNothingBehind(t *testing.T) {
+func TestBadTokensLeaveOneRecordBehind(t *testing.T) {
 	t.Parallel()
 	g := serve(t, setup{})
 	stranger := g.withToken("guess")
-	before := g.read("data/audit/0000000001.jsonl")
 	for i := range 500 {
 		stranger.with("Authorization", "Bearer "+strings.Repeat("x", 1+i)).call("run", `{}`).hasStatus(401)
 	}
-	equal(t, "the audit log", g.read("data/audit/0000000001.jsonl"), before)
-	lacks(t, g.log(), "xxxx", "level=")
+	equal(t, "records", len(g.decisions()), 1)
+	lacks(t, g.stored(), "xxxx", "level=")
 	g.as("alice").call("run", `{}`).allowed()
 }

@@ -23,7 +23,7 @@ func TestAFreezeDeniesWhatMatchesAndKeepsTheRest(t *testing.T) {
 	t.Parallel()
 	_, provider, issue := jwtProvider(t)
 	g := serve(t, setup{policy: `{"version": "1", "default": "allow", "mode": "report"}`, overHTTP: true, tables: "labels = {team = 'ml'}\n" + adminTable + provider})
-	alice, bob, subject := g.as("alice"), g.as("bob"), g.withToken(issue("carol", "ml"))
+	alice, bob, subject := g.as("alice"), g.as("bob"), g.withToken(issue("carol", "agents"))
 	subject.call("run", `{}`).allowed()
 	name := g.decisions()[0].Grant
 	for _, c := range []struct {

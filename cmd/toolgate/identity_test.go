@@ -96,3 +96,16 @@ func TestIdentityProviderThatIsAway(t *testing.T) {
 	g.as("alice").call("run", `{}`).allowed()
 	contains(t, g.log(), "cannot fetch an identity provider's keys")
 }
+
+func TestASubjectsCallOutlivesAnEditOfItsLabels(t *testing.T) {
+	t.Parallel()
+	_, tables, issue := jwtProvider(t)
+	g := serve(t, setup{tables: tables, files: files{"staff.json": allowAll}})
+	ann := g.withToken(issue("ann", "agents"))
+	held := background(t, func() answer { return ann.call("run", `{"hold": true}`) })
+	g.upstream.awaitCalls(t, 1)
+	g.write(files{"gateway.toml": strings.Replace(g.read("gateway.toml"), `claims = { groups = "agents" }`, "claims = { groups = \"agents\" }\nlabels = { added = \"now\" }", 1)})
+	eventually(t, "a reload", func() bool { return strings.Contains(g.log(), "msg=reloaded") })
+	g.run("freeze", "--label", "added=now").exits(0)
+	held().denied("frozen", "cancelled") // by the freeze, which sees the new label, and not by the reload
+}

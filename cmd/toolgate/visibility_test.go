@@ -53,7 +53,7 @@ func TestACallToAnUpstreamThatIsDownIsRecordedAsDenied(t *testing.T) {
 		if revision == legacyRevision {
 			g.as("alice").call("run", `{}`).failed()
 		} else {
-			newEraClient(g, "alice", revision).do("", "").rest().failed()
+			eraClient{client: g.as("alice").with("Mcp-Protocol-Version", revision), modern: true, token: "1"}.do("", "").rest().failed()
 		}
 		records := g.decisions()
 		equal(t, "the record", len(records) == 1 && records[0].Code == "unavailable", true)

@@ -295,3 +295,18 @@ func TestABadTokenFileClosesOnlyItsGrant(t *testing.T) {
 		f.expect(err == nil && f.accepts(token).ID == alice.ID, "rotating mends it")
 	})
 }
+
+func TestATokenThatWasRevokedUnderAnotherNameStaysRevoked(t *testing.T) {
+	run(t, func(f *fixture) {
+		token := must(ReadToken(f.file))
+		f.fails(f.Store.Update(f.Context(), Space, func(tx store.Tx) error { // as a shared store keeps a renamed table
+			r := newRecord()
+			r.Declared, r.Revoked, r.Hash = true, true, hashToken(token)
+			return put(tx, "renamed", r)
+		}), "<nil>")
+		f.rejects(token, "revoked")
+		f.expect(must(f.Find(f.Context(), "alice")).Revoked, "it is listed as revoked")
+		_, _, err := f.Rotate(f.Context(), "alice", false)
+		f.fails(err, "--reinstate")
+	})
+}

@@ -166,6 +166,7 @@ func (d *Directory) publish(stored map[string][]byte, checked time.Time) error {
 // index keeps the old grants that have not changed.
 func (v *view) index(records map[string]*record, declared declarations, old map[string]*Grant) {
 	v.byHash, v.byID = make(map[string]*Grant, len(records)), make(map[string]*Grant, len(records))
+	spreadRevocations(records)
 	for name, r := range records {
 		if g := r.grant(name, declared); g != nil && (v.byHash[g.hash] == nil || g.outranks(v.byHash[g.hash])) {
 			v.byHash[g.hash] = g
@@ -181,9 +182,9 @@ func (v *view) index(records map[string]*record, declared declarations, old map[
 	}
 }
 
-// outranks settles which of two records with one token counts: a revoked one,
-// else the declared one, since the other can only have expired.
-func (g *Grant) outranks(other *Grant) bool { return g.Revoked || g.Declared && !other.Revoked }
+// outranks settles which of two records with one token counts: the declared one,
+// since the other can only have ended.
+func (g *Grant) outranks(other *Grant) bool { return g.Declared && !other.Declared }
 
 func endReplaced(old, next map[string]*Grant) {
 	for hash, g := range old {

@@ -111,13 +111,16 @@ func (d *Directory) Freeze(ctx context.Context, scope Scope, by string) (*Freeze
 
 // Unfreeze lifts the freeze with that scope or, for the zero scope, all but a restored store's.
 func (d *Directory) Unfreeze(ctx context.Context, scope Scope) (lifted []*Freeze, _ error) {
-	if lost := d.options.Store.Lost(); lost != nil && scope.Restored {
-		return nil, Refuse("%v; restart the gateway first", lost)
-	}
 	if d.wake != nil {
 		d.awaitSync(catchUpTimeout)
 	} else if err := d.Verify(ctx); err != nil {
 		return nil, err
+	}
+	d.mu.Lock()
+	orphaned := d.orphaned
+	d.mu.Unlock()
+	if orphaned != nil && scope.Restored {
+		return nil, Refuse("the gateway is frozen because %s; restart it first", orphaned.Reason)
 	}
 	for _, f := range d.Freezes() {
 		if f.key() == scope.key() || scope.IsZero() && !f.Restored {

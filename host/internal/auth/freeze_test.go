@@ -79,9 +79,10 @@ func TestAStoreThatMayLackRevocationsIsFrozen(t *testing.T) {
 		lose   func(f *fixture, rollBack func())
 		reason string
 	}{
-		"emptied":            {func(f *fixture, _ func()) { f.replaceRecords(nil) }, "found empty"},
-		"rolled back":        {func(_ *fixture, rollBack func()) { rollBack() }, "earlier copy"},
-		"emptied and reused": {func(f *fixture, _ func()) { f.replaceRecords(nil); f.command(nil); f.create("carol", time.Time{}) }, "not the one"},
+		"emptied":                {func(f *fixture, _ func()) { f.replaceRecords(nil) }, "found empty"},
+		"rolled back":            {func(_ *fixture, rollBack func()) { rollBack() }, "earlier copy"},
+		"rolled back and reused": {func(f *fixture, rollBack func()) { rollBack(); f.command(nil); f.create("carol", time.Time{}) }, "earlier copy"},
+		"emptied and reused":     {func(f *fixture, _ func()) { f.replaceRecords(nil); f.command(nil); f.create("carol", time.Time{}) }, "not the one"},
 	} {
 		for _, running := range []bool{true, false} {
 			t.Run(fmt.Sprint(name, " running=", running), func(t *testing.T) {

@@ -21,8 +21,12 @@ func (d *Directory) checkStore(tx store.Tx) (*Freeze, error) {
 	if err := d.marker.Renew(tx); err != nil || doubt == "" {
 		return nil, err
 	}
-	f := &Freeze{Scope: Scope{Restored: true}, Since: time.Now().UTC(), By: "gateway", Reason: doubt}
+	f := doubtFreeze(doubt)
 	return f, putFreeze(tx, f)
+}
+
+func doubtFreeze(reason string) *Freeze {
+	return &Freeze{Scope: Scope{Restored: true}, Since: time.Now().UTC(), By: "gateway", Reason: reason}
 }
 
 // checkUnidentified is for a data folder with no note of its store. A gateway that
@@ -90,7 +94,7 @@ func (d *Directory) checkFile() {
 	if lost == nil {
 		return
 	}
-	f := &Freeze{Scope: Scope{Restored: true}, Since: time.Now().UTC(), By: "gateway", Reason: lost.Error()}
+	f := doubtFreeze(lost.Error())
 	d.mu.Lock()
 	first := d.orphaned == nil
 	if first {

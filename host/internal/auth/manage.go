@@ -93,6 +93,11 @@ func (d *Directory) Rotate(ctx context.Context, name string, reinstate bool) (g 
 		if err != nil {
 			return err
 		}
+		if !r.Revoked {
+			if r.Revoked, err = revokedElsewhere(tx, r); err != nil {
+				return err
+			}
+		}
 		if err := checkRotation(name, r.grant(name, declared), reinstate); err != nil {
 			return err
 		}
@@ -195,6 +200,7 @@ func (d *Directory) Find(ctx context.Context, name string) (*Grant, error) {
 }
 
 func (d declarations) list(records map[string]*record) (grants []*Grant) {
+	spreadRevocations(records)
 	revoked := revokedHashes(records)
 	for name := range d.grants {
 		if d.unrecorded(name, records[name]) {
@@ -228,17 +234,18 @@ func (d declarations) find(tx store.Tx, name string) (*record, error) {
 		return nil, NoGrant(name)
 	}
 	r, err := codec.Decode(tx.Get(name))
-	switch {
-	case err != nil:
-		return nil, err
-	case d.unrecorded(name, r):
-		records, err := decodeAll(tx.List(""))
+	if d.unrecorded(name, r) {
 		r = newRecord()
 		r.Declared, r.Hash = true, d.hashOnFile(name)
-		r.Revoked = revokedHashes(records)[r.Hash]
-		return r, err
-	case r == nil:
-		return nil, NoGrant(name)
 	}
-	return r, nil
+	if err == nil && r == nil {
+		err = NoGrant(name)
+	}
+	return r, err
+}
+
+// revokedElsewhere reports whether the record's token was revoked under another name.
+func revokedElsewhere(tx store.Tx, r *record) (bool, error) {
+	records, err := decodeAll(tx.List(""))
+	return revokedHashes(records)[r.Hash], err
 }

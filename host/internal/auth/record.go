@@ -88,6 +88,14 @@ func revokedHashes(records map[string]*record) map[string]bool {
 	return revoked
 }
 
+// spreadRevocations revokes a token under every name that has it, as a shared store does once a table was renamed.
+func spreadRevocations(records map[string]*record) {
+	revoked := revokedHashes(records)
+	for _, r := range records {
+		r.Revoked = r.Revoked || revoked[r.Hash]
+	}
+}
+
 // put never forgets a revoked token: one that r displaces gets a record of its own.
 func put(tx store.Tx, name string, r *record) error {
 	old, err := codec.Decode(tx.Get(name))

@@ -24,12 +24,12 @@ const (
 	// archive, through holes and hard links.
 	maxInflation = 1 << 30
 
-	npmCache = "home/.npm"
+	npmCache = ".npm"
 	npxCache = npmCache + "/_npx"
 )
 
-// caches are relative to a server's folder.
-var caches = []string{"tmp", "home/.cache", "home/.local/share/uv/python"}
+// caches are relative to HOME, which is home in a server's folder, or that folder itself.
+var caches = []string{".cache", ".local/share/uv/python"}
 
 // folderDepth is how many names a path has beneath the folder of all servers' folders, or -1. A server's own has 2.
 func folderDepth(name string) int {
@@ -101,6 +101,10 @@ func (f *folderWriter) addEntries(ctx context.Context, parent *os.Root, name, in
 }
 
 func isCache(parent *os.Root, name, inner string) bool {
+	if inner == "tmp" {
+		return true
+	}
+	inner = strings.TrimPrefix(inner, "home/")
 	switch path.Dir(inner) {
 	case npmCache:
 		return inner != npxCache

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,6 +59,9 @@ func (a *app) dial() (*control.Conn, error) {
 // started from that file runs on another.
 func (a *app) findDataDir() (dataDir string, running bool, _ error) {
 	named, broken := config.DataDirIn(a.configPath)
+	if broken != nil { // so the name may be a guess that leads to another gateway
+		named = cmp.Or(control.Locate(a.configPath, false), named)
+	}
 	if named != "" && control.Listening(named) {
 		return named, true, nil
 	}

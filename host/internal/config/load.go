@@ -124,7 +124,6 @@ func (b *Bounds) read(t *table) {
 	*b = Bounds{
 		RequestSize:       t.size("request_size", 8*mib, kib, gib),
 		ResponseSize:      t.size("response_size", 64*mib, kib, gib),
-		Buffered:          t.size("buffered", 256*mib, mib, gib<<10),
 		JSONDepth:         t.count("json_depth", 128, 4, MaxJSONDepth),
 		RequestsPerSecond: t.count("requests_per_second", 500, 0, math.MaxInt32),
 		InFlight:          t.count("in_flight", 256, 1, math.MaxInt32),
@@ -138,6 +137,7 @@ func (b *Bounds) read(t *table) {
 		AuditSize:         t.size("audit_size", gib, mib, gib<<20),
 		AuditAge:          t.duration("audit_age", 90*day),
 	}
+	b.Buffered = t.size("buffered", b.DefaultBuffered(), mib, gib<<10)
 }
 
 // DefaultTokenFile is that of a declared grant which names none.

@@ -207,7 +207,7 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 		return err
 	}
 	r.claim.Body = budget.Meter{Budget: r.budget, Owner: r.grant.ID}
-	r.out.serve(r.claim.Body, &r.tenant.credentials)
+	r.out.serve(r.claim.Body, r.Upstreams.Redactor)
 	return nil
 }
 
@@ -227,8 +227,7 @@ func (r *request) bind(namedUpstream string) (err error) {
 	}
 	r.settings = r.set.Config
 	r.tenant, r.pins, r.timeout = r.tenantOf(r.grant), r.set.Pins(u.Name), u.Timeout
-	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Claim: &r.claim, Opener: opener, Credentials: &r.tenant.credentials}
-	r.tenant.credentials.Learn(u)
+	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Claim: &r.claim, Opener: opener}
 	return nil
 }
 

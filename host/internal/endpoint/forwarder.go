@@ -54,7 +54,7 @@ func (r *request) callTool(ctx context.Context, params wire.Value, client upstre
 		if err := renewed.bind(""); err != nil {
 			return nil, err
 		}
-		renewed.route.Session, renewed.route.Claim, renewed.route.Credentials = r.route.Session, r.route.Claim, r.route.Credentials
+		renewed.route.Session, renewed.route.Claim = r.route.Session, r.route.Claim
 		next, nextRoute, err := renewed.toolCall(params, client)
 		if err == nil {
 			route, next.Waiting, next.Stopping = nextRoute, call.Waiting, call.Stopping

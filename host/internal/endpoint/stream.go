@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/budget"
-	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -31,7 +30,7 @@ type stream struct {
 	timeout     time.Duration
 	takesEvents bool
 	takesJSON   bool
-	credentials *upstream.Credentials // nil until the grant is known
+	redactor    func() *wire.Redactor // nil until the grant is known
 
 	mu       sync.Mutex
 	queue    net.Buffers
@@ -56,15 +55,15 @@ func newStream(w http.ResponseWriter, req *http.Request, timeout time.Duration) 
 }
 
 // serve says whose the stream is. Call it before anything is sent.
-func (s *stream) serve(room budget.Meter, credentials *upstream.Credentials) {
-	s.room, s.credentials = room, credentials
+func (s *stream) serve(room budget.Meter, redactor func() *wire.Redactor) {
+	s.room, s.redactor = room, redactor
 }
 
 func (s *stream) redact(m *wire.Message) wire.Message {
-	if s.credentials == nil {
+	if s.redactor == nil {
 		return *m
 	}
-	return s.credentials.Redactor().Message(*m)
+	return s.redactor().Message(*m)
 }
 
 // keepAlive starts heartbeats, in case the reply is slow.

@@ -26,8 +26,7 @@ type tenant struct {
 	reading, running slots
 	// working lets one large request at a time be parsed or digested, which can take
 	// several times its size.
-	working     sync.Mutex
-	credentials upstream.Credentials
+	working sync.Mutex
 
 	mu            sync.Mutex
 	allowance     float64 // requests that may be made now

@@ -31,8 +31,10 @@ func (p *passage) checkDefinition(ctx context.Context) *refusal {
 		return nil
 	}
 	shown := func(path []string) []string { return p.Rules.RedactPath(p.judged.Arguments, path) }
-	mismatch, err := p.schemas.Check(definition.Get("inputSchema"), p.judged.Arguments, shown)
-	if err != nil {
+	mismatch, err := p.schemas.Check(ctx, p.Grant.ID, definition.Get("inputSchema"), p.judged.Arguments, shown)
+	if err != nil && ctx.Err() != nil {
+		return unreachable(context.Cause(ctx))
+	} else if err != nil {
 		r := refuse(policy.ArgumentDenied, rule, "The arguments of %s cannot be checked, because the server lists no usable schema for it. Tell the operator.", p.Tool)
 		r.cause = err
 		return p.enforce(r)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"reflect"
 	"strings"
 	"sync"
@@ -76,7 +77,7 @@ func (v *Verifier) Configure(providers map[string]*config.Provider) {
 }
 
 // succeed keeps a subject if its rule and all before it admit the same claims to the
-// same upstream. Its next request gets the policy and labels that the rule gives now.
+// same upstream. It gets the policy and labels that its rule gives now.
 func (p *provider) succeed(old *provider) {
 	if p.JWKSFile == "" { // a file is read again
 		p.keys = old.keys
@@ -89,14 +90,14 @@ func (p *provider) succeed(old *provider) {
 	for _, s := range p.subjects {
 		if s.rule >= same {
 			s.end(errReloaded)
-		} else if !reflect.DeepEqual(p.Rules[:s.rule+1], old.Rules[:s.rule+1]) {
-			s.outdated = true
+		} else if !reflect.DeepEqual(p.Rules[s.rule], old.Rules[s.rule]) {
+			s.remap(p.Rules[s.rule])
 		}
 	}
 }
 
 func admitSame(a, b config.ClaimRule) bool {
-	return a.Upstream == b.Upstream && reflect.DeepEqual(a.Claims, b.Claims)
+	return a.Upstream == b.Upstream && reflect.DeepEqual(a.Claims, b.Claims) && maps.Equal(a.ClaimLabels, b.ClaimLabels)
 }
 
 // Close ends every subject's grant.

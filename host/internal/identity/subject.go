@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
 
 var errRemapped = errors.New("a newer token gave the subject another upstream, policy or labels")
@@ -15,13 +16,12 @@ var errRemapped = errors.New("a newer token gave the subject another upstream, p
 // subject is the one grant that all of a subject's tokens share, so that more
 // tokens bring no more of any bound.
 type subject struct {
-	grant    *auth.Grant
-	rule     int       // the last rule that one of its tokens matched
-	issued   time.Time // of its newest token
-	expires  time.Time // of its longest-lived token
-	timer    *time.Timer
-	outdated bool              // a reload has changed the policy or labels that its rule gives
-	end      func(cause error) // needs Verifier.mu
+	grant   *auth.Grant
+	rule    int       // the last rule that one of its tokens matched
+	issued  time.Time // of its newest token
+	expires time.Time // of its longest-lived token
+	timer   *time.Timer
+	end     func(cause error) // needs Verifier.mu
 }
 
 // grantOf needs v.mu. A full provider refuses a newcomer, because making room
@@ -35,10 +35,6 @@ func (v *Verifier) grantOf(p *pass) (*auth.Grant, error) {
 	case s == nil:
 		s = v.start(p)
 	case s.mappedAs(p):
-		s.extend(p, v.now())
-	case s.outdated && !p.issued.Before(s.issued) && p.provider.Rules[p.rule].Upstream == s.grant.Upstream:
-		s.grant = s.grant.Remap(p.provider.Rules[p.rule].Policy, p.labels)
-		s.outdated = false
 		s.extend(p, v.now())
 	case p.issued.After(s.issued):
 		s.end(errRemapped)
@@ -99,4 +95,14 @@ func (s *subject) extend(p *pass, now time.Time) {
 		s.expires = p.expires
 		s.timer.Reset(s.expires.Sub(now))
 	}
+}
+
+// remap keeps the labels that came from claims.
+func (s *subject) remap(rule config.ClaimRule) {
+	labels := map[string]string{}
+	maps.Copy(labels, rule.Labels)
+	for label := range rule.ClaimLabels {
+		labels[label] = s.grant.Labels[label]
+	}
+	s.grant = s.grant.Remap(rule.Policy, labels)
 }

@@ -3,6 +3,7 @@
 package schema
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -24,12 +25,15 @@ type Checker struct {
 	mu     sync.Mutex
 	byText map[string]func() (*compiled, error)
 	size   int
+
+	heavy turns
 }
 
 // Check returns a clause that says how the arguments miss the schema, or "" if they
 // fit. The clause never quotes a value of the arguments, and names fields by what
-// shown leaves of their paths. An error means that the schema is missing or cannot be used.
-func (c *Checker) Check(inputSchema, arguments wire.Value, shown func(path []string) []string) (mismatch string, err error) {
+// shown leaves of their paths. An error means that the schema is missing or cannot be used,
+// or that ctx ended while the check waited for those of other owners.
+func (c *Checker) Check(ctx context.Context, owner string, inputSchema, arguments wire.Value, shown func(path []string) []string) (mismatch string, err error) {
 	switch {
 	case inputSchema.Missing():
 		return "", errors.New("the tool declares no input schema")
@@ -43,7 +47,19 @@ func (c *Checker) Check(inputSchema, arguments wire.Value, shown func(path []str
 	if arguments.Missing() {
 		arguments = wire.Empty
 	}
-	return s.check(arguments, func(path []string) string { return field("args", shown(path)) })
+	name := func(path []string) string { return field("args", shown(path)) }
+	values, err := count(arguments, name, maxArgumentValues)
+	if err != nil {
+		return err.Error(), nil //nolint:nilerr // the arguments are at fault, not the schema
+	}
+	if values > manyValues {
+		done, err := c.heavy.take(ctx, owner)
+		if err != nil {
+			return "", err
+		}
+		defer done()
+	}
+	return s.check(arguments, name)
 }
 
 // entry compiles outside the lock, so that a slow schema delays only its own tool.
@@ -62,21 +78,7 @@ func (c *Checker) entry(text wire.Value) func() (*compiled, error) {
 	return c.byText[key]
 }
 
-// heavy lets one check at a time have more than manyValues. Decoded values and the
-// validator's findings take hundreds of times the size of their text.
-var heavy sync.Mutex
-
-const manyValues = 1000
-
 func (c *compiled) check(arguments wire.Value, name namer) (mismatch string, err error) {
-	values, err := count(arguments, name, maxArgumentValues)
-	if err != nil {
-		return err.Error(), nil //nolint:nilerr // the arguments are at fault, not the schema
-	}
-	if values > manyValues {
-		heavy.Lock()
-		defer heavy.Unlock()
-	}
 	value, err := build(tokensOf(arguments))
 	if err == nil {
 		err = (&survey{compiled: c, name: name}).visit(c.root, value, 0)

@@ -69,7 +69,7 @@ func TestMismatches(t *testing.T) {
 		{ofX(`{"type":"string"}`), `{"x":"` + strings.Repeat("a", 4<<20) + `"}`, ``},
 		{`{}`, `{"x":[` + strings.Repeat("[],", maxArgumentValues) + `0]}`, `args holds more than 100000 values`},
 	} {
-		if got, err := checker.Check(parse(t, c.schema), parse(t, c.arguments), slices.Clone); got != c.want || err != nil {
+		if got, err := checker.Check(t.Context(), "", parse(t, c.schema), parse(t, c.arguments), slices.Clone); got != c.want || err != nil {
 			t.Errorf("%.100s on %.100s: got %q, %v; want %q", c.schema, c.arguments, got, err, c.want)
 		}
 	}
@@ -95,7 +95,7 @@ func TestUnusableSchemas(t *testing.T) {
 		{`{"anyOf":[` + strings.Repeat("{},", maxSchemaValues) + `{}]}`, "more than 5000 values"},
 		{strings.Repeat(`{"not":`, 70) + "{}" + strings.Repeat("}", 70), "deep"},
 	} {
-		if _, err := new(Checker).Check(parse(t, c.schema), nil, slices.Clone); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := new(Checker).Check(t.Context(), "", parse(t, c.schema), nil, slices.Clone); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.100s: got %v, want %q", c.schema, err, c.want)
 		}
 	}
@@ -117,7 +117,7 @@ func TestRealToolsTakeTheirOwnDefaults(t *testing.T) {
 			for name := range schema.Get("required").Elements() {
 				arguments = arguments.With(name.Text(), example(schema.Get("properties").Get(name.Text())))
 			}
-			if mismatch, err := new(Checker).Check(schema, arguments, slices.Clone); mismatch != "" || err != nil {
+			if mismatch, err := new(Checker).Check(t.Context(), "", schema, arguments, slices.Clone); mismatch != "" || err != nil {
 				t.Errorf("%s: %q, %v", tool.Get("name"), mismatch, err)
 			}
 			checked++
@@ -141,7 +141,7 @@ func TestCacheIsBoundedUnderConcurrentUse(t *testing.T) {
 	for range 4 {
 		callers.Go(func() {
 			for i := range maxCached + 10 {
-				got, err := checker.Check(fmt.Appendf(nil, `{"required":["f%d"]}`, i), nil, slices.Clone)
+				got, err := checker.Check(t.Context(), "", fmt.Appendf(nil, `{"required":["f%d"]}`, i), nil, slices.Clone)
 				if got != fmt.Sprintf("args.f%d is required", i) || err != nil {
 					t.Errorf("schema %d: %q, %v", i, got, err)
 				}

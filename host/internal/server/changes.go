@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -11,12 +12,13 @@ import (
 // maxNamedGrants keeps a log line readable; 'toolgate grant list' has them all.
 const maxNamedGrants = 200
 
-// swap puts a Set in force.
-func (s *Server) swap(set *rules.Set) {
+// swap puts a Set in force. written also has the keys that wait for a restart, whose
+// secrets must be kept from servers already.
+func (s *Server) swap(set *rules.Set, written *config.Config) {
 	s.swapping.Lock()
 	defer s.swapping.Unlock()
-	s.protected = s.loadedFiles(set)
-	s.pool.Configure(set.Config, s.protected)
+	s.protected, s.written = s.loadedFiles(set), written
+	s.pool.Configure(set.Config, s.protected, written)
 	s.set.Store(set)
 }
 
@@ -41,7 +43,7 @@ func (s *Server) grantsChanged() {
 	set := s.set.Load()
 	if files := s.loadedFiles(set); !slices.Equal(files, s.protected) {
 		s.protected = files
-		s.pool.Configure(set.Config, files)
+		s.pool.Configure(set.Config, files, cmp.Or(s.written, set.Config))
 	}
 	s.logFreezes()
 }

@@ -53,7 +53,7 @@ func (l *Loader) loadUsable(ctx context.Context, previous *rules.Set) (*rules.Se
 	unusableTokens, sharedTokens := auth.Check(cfg.Grants)
 	unusableAdminTokens, sharedAdminTokens := admin.Check(cfg)
 	fatal = slices.Concat(fatal, cfg.Expand(os.LookupEnv), sharedTokens, sharedAdminTokens)
-	problems := slices.Concat(fatal, certs.Check(cfg), unusableTokens, checkKeyFiles(cfg), unusableAdminTokens)
+	problems := slices.Concat(fatal, certs.Check(cfg), unusableTokens, checkKeyFiles(cfg), unusableAdminTokens, cfg.CheckBuffered())
 	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
 		if err := upstream.Check(cfg.Upstreams[name]); err != nil {
 			problems.Warn(cfg.Position("upstreams", name, "command"), "upstream %q will not start: %v", name, err)

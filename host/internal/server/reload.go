@@ -13,6 +13,8 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
+const retryReloadAfter = time.Second
+
 // Reload reads every file again and swaps in the result. A bad gateway.toml changes
 // nothing; another bad file leaves only what uses it as it was.
 func (s *Server) Reload(ctx context.Context) {
@@ -21,13 +23,17 @@ func (s *Server) Reload(ctx context.Context) {
 	if s.draining.Load() {
 		return
 	}
-	outcome := &ops.Reload{Time: time.Now()}
+	outcome, last := &ops.Reload{Time: time.Now()}, s.reloaded.Load()
+	retried := !s.retryAt.IsZero()
+	s.retryAt = time.Time{}
 	s.read, s.readAt = stamp(s.watched()), outcome.Time
 	needsRestart, unusable, err := s.reload(ctx)
 	switch outcome.NeedsRestart = needsRestart; {
+	case err != nil && retried && err.Error() == last.Error: // it has been reported
+		return
 	case err != nil:
 		outcome.Error = err.Error()
-		if last := s.reloaded.Load(); last != nil {
+		if last != nil {
 			outcome.NeedsRestart = last.NeedsRestart // still not in force
 		}
 		s.log.Error("reload failed; the previous configuration is still served", "error", err)
@@ -63,17 +69,19 @@ func (s *Server) reload(ctx context.Context) (needsRestart []string, unusable di
 	if set == nil {
 		return nil, nil, problems
 	}
+	written := *set.Config
 	needsRestart = keepFixed(set.Config, old.Config)
 	problems = append(problems, s.loadStoredPolicies(ctx, set, old)...)
 	if err := s.grants.Declare(ctx, set.Config.Grants); err != nil {
 		set.Release()
+		s.retryAt = time.Now().Add(retryReloadAfter) // the store may recover without a change to any file
 		return nil, nil, err
 	}
 	// Only now, so that a failed reload keeps the old certificate too.
 	if err := s.certs.Reload(); err != nil && !slices.ContainsFunc(certs.Check(set.Config), func(p diag.Problem) bool { return slices.Contains(problems, p) }) {
 		problems.Add(set.Config.Position("tls"), "the previous certificate is still served: %v", err)
 	}
-	s.swap(set)
+	s.swap(set, &written)
 	s.identity.Configure(set.Config.Identity)
 	old.Release()
 	s.endpoint.AnnounceToolsChanged()

@@ -69,11 +69,13 @@ type Server struct {
 	badTokens badTokens
 
 	swapping  sync.Mutex      // held to replace set or configure the pool; guards these
+	written   *config.Config  // as last read; nil before the first reload
 	protected []string        // the policies that confined servers are kept from
 	frozen    map[string]bool // the freezes that the log has reported
 
-	reloading sync.Mutex // guards read, readAt and the loader
+	reloading sync.Mutex // guards read, retryAt, readAt and the loader
 	read      stamps     // of the files, before they were last read
+	retryAt   time.Time  // of a reload that the store made fail; zero if there is none
 	readAt    time.Time
 	reloaded  atomic.Pointer[ops.Reload]    // nil before the first reload
 	unusable  atomic.Pointer[diag.Problems] // the errors of the last load that took effect

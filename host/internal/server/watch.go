@@ -77,7 +77,7 @@ func (s *Server) watch(ctx context.Context) {
 func (s *Server) look() (now stamps, changed bool) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	now = stamp(s.watched())
+	now, changed = stamp(s.watched()), !s.retryAt.IsZero() && time.Now().After(s.retryAt)
 	for path, info := range now {
 		before, known := s.read[path]
 		if !known && (info == nil || info.ModTime().Before(s.readAt)) {

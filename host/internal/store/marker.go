@@ -15,11 +15,12 @@ import (
 
 const (
 	markerFile   = "store.id"
-	markerLine   = "toolgate store 1 %s %d\n"
+	markerLine   = "toolgate store 1 %s %d %s\n"
 	restoredLine = "toolgate store 1 restored\n"
 	// IdentityKey holds the store's identity, in the space that a Marker watches.
 	IdentityKey = "store/id"
 	maxReplaced = 64
+	maxTags     = 1024
 )
 
 // identity tells a store from another one, and from an earlier copy of itself.
@@ -27,10 +28,21 @@ type identity struct {
 	Format  int    `json:"format"`
 	ID      string `json:"id"`
 	Changes int64  `json:"changes"`
+	// Tags has a random word for each of the latest changes, newest first, since an earlier
+	// copy that has been written to can have the same count.
+	Tags []string `json:"tags"`
 	// Replaced is the identities whose loss has been dealt with, so that a replica
 	// which was away does not report it again.
 	Replaced []string `json:"replaced,omitempty"`
 }
+
+// follows reports whether i has every change of an earlier state, as far back as its tags tell.
+func (i *identity) follows(earlier *identity) bool {
+	since := i.Changes - earlier.Changes
+	return since >= int64(len(i.Tags)) || since >= 0 && i.Tags[since] == earlier.Tags[0]
+}
+
+func newTag() string { return rand.Text()[:8] }
 
 var identities = Codec[identity]{Noun: "store identity", Newest: 1, FormatOf: func(i *identity) int { return i.Format }}
 
@@ -58,7 +70,8 @@ func ReadMarker(dataDir string) (*Marker, error) {
 	case string(text) == restoredLine:
 		m.doubt = "the store was restored from a backup"
 	default:
-		if _, err := fmt.Sscanf(string(text), markerLine, &m.seen.ID, &m.seen.Changes); err != nil {
+		m.seen.Tags = make([]string, 1)
+		if _, err := fmt.Sscanf(string(text), markerLine, &m.seen.ID, &m.seen.Changes, &m.seen.Tags[0]); err != nil {
 			m.doubt = markerFile + " is damaged, so the store cannot be told from an earlier copy"
 		}
 	}
@@ -84,7 +97,7 @@ func (m *Marker) Check(tx Tx) (doubt string, identified bool, _ error) {
 	case m.seen.ID == "":
 	case stored == nil:
 		doubt = FoundEmpty
-	case stored.ID == m.seen.ID && stored.Changes < m.seen.Changes:
+	case stored.ID == m.seen.ID && !stored.follows(&m.seen):
 		doubt = "the store is an earlier copy of the one that this gateway used"
 	case stored.ID != m.seen.ID && !slices.Contains(stored.Replaced, m.seen.ID):
 		doubt = "the store is not the one that this gateway used"
@@ -103,7 +116,7 @@ func (m *Marker) Renew(tx Tx) error {
 		replaced = slices.Concat(replaced, []string{old.ID}, old.Replaced)
 	}
 	replaced = slices.Compact(slices.DeleteFunc(replaced, func(id string) bool { return id == "" }))
-	return tx.Put(IdentityKey, wire.Encode(identity{1, rand.Text(), 0, replaced[:min(len(replaced), maxReplaced)]}))
+	return tx.Put(IdentityKey, wire.Encode(identity{1, rand.Text(), 0, []string{newTag()}, replaced[:min(len(replaced), maxReplaced)]}))
 }
 
 // Renewed drops the doubt that the file raised.
@@ -116,6 +129,7 @@ func CountChange(tx Tx) error {
 		return err
 	}
 	stored.Changes++
+	stored.Tags = slices.Insert(stored.Tags[:min(len(stored.Tags), maxTags-1)], 0, newTag())
 	return tx.Put(IdentityKey, wire.Encode(stored))
 }
 
@@ -130,8 +144,11 @@ func (m *Marker) Observe(tx Tx) error {
 
 // Save writes what was last observed, unless the file has it.
 func (m *Marker) Save() error {
-	line := fmt.Sprintf(markerLine, m.seen.ID, m.seen.Changes)
-	if m.path == "" || m.seen.ID == "" || line == m.written {
+	if m.path == "" || len(m.seen.Tags) == 0 {
+		return nil
+	}
+	line := fmt.Sprintf(markerLine, m.seen.ID, m.seen.Changes, m.seen.Tags[0])
+	if line == m.written {
 		return nil
 	}
 	err := disk.Replace(m.path, []byte(line), 0o600)

@@ -6,46 +6,15 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-// Credentials are those of every connection that a caller has used or heard from.
-// None is forgotten: a call, a process or a stream can outlive the reload that
-// replaces its credential. The zero value knows none.
-type Credentials struct {
-	redactor atomic.Pointer[wire.Redactor]
-
-	mu     sync.Mutex
-	recent [2]*config.Upstream // the configuration in force, and the one that the connection began with
-}
-
-// Redactor removes the credentials that are known so far.
-func (k *Credentials) Redactor() *wire.Redactor { return k.redactor.Load() }
-
-// Add makes credentials known. Call it before the upstream gets them.
-func (k *Credentials) Add(secrets ...string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.redactor.Store(k.redactor.Load().With(secrets...))
-}
-
-// Learn adds the credentials that a configuration gives its server. k may be nil.
-func (k *Credentials) Learn(u *config.Upstream) {
-	if k == nil {
-		return
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if !slices.Contains(k.recent[:], u) {
-		k.redactor.Store(k.redactor.Load().With(credentialsOf(u)...))
-		k.recent[0], k.recent[1] = u, k.recent[0]
-	}
-}
+// Redactor removes the credentials of every upstream, since one server can find what another
+// has written. None is forgotten: a call, a process or a stream can outlive the reload that replaces it.
+func (p *Pool) Redactor() *wire.Redactor { return p.redactor.Load() }
 
 // minCredential keeps a setting such as SORT_KEY=name from being taken out of every text.
 const minCredential = 12

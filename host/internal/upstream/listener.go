@@ -130,7 +130,6 @@ func (c *conn) audience(match func(*Listener) bool) (clients []Client) {
 	defer c.link.pool.mu.Unlock()
 	for l := range c.link.listeners {
 		if match(l) {
-			l.route.Credentials.Learn(c.server.Upstream)
 			clients = append(clients, l.client)
 		}
 	}

@@ -32,6 +32,7 @@ type Pool struct {
 	identity wire.Value // our clientInfo
 	client   *http.Client
 	direct   direct
+	redactor atomic.Pointer[wire.Redactor]
 	bounds   atomic.Pointer[config.Bounds]
 	running  sync.WaitGroup // connections that have not finished stopping
 
@@ -80,10 +81,10 @@ func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Poo
 
 // Configure sets the upstreams. Connections to unchanged ones are kept; the
 // others stop once their running calls have ended. loaded names the files that
-// the gateway loads beyond those that cfg names. A server that can reach one
+// the gateway loads beyond those that cfg and others name. A server that can reach one
 // of the gateway's files as they are now is stopped at once.
-func (p *Pool) Configure(cfg *config.Config, loaded []string) {
-	upstreams, bounds, protected := cfg.Upstreams, cfg.Bounds, protectedBy(loaded, cfg)
+func (p *Pool) Configure(cfg *config.Config, loaded []string, others ...*config.Config) {
+	upstreams, bounds, protected := cfg.Upstreams, cfg.Bounds, protectedBy(loaded, append(others, cfg)...)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	servers := map[string]*server{}
@@ -92,6 +93,7 @@ func (p *Pool) Configure(cfg *config.Config, loaded []string) {
 			servers[name] = old
 		} else {
 			servers[name] = &server{Upstream: upstream}
+			p.redactor.Store(p.redactor.Load().With(credentialsOf(upstream)...))
 			if old != nil {
 				servers[name].refusals = old.refusals
 			}

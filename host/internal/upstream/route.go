@@ -21,8 +21,6 @@ type Route struct {
 	Opener interface{ Opens(method string) bool }
 	// Claim holds the room of what comes back. With none, that is not counted.
 	Claim *budget.Claim
-	// Credentials, if set, learns those of each connection before its words are passed on.
-	Credentials *Credentials
 
 	tied *conn
 }
@@ -84,15 +82,8 @@ func (r *Route) Tie(ctx context.Context) (process string, err error) {
 func (r *Route) acquire(ctx context.Context) (*conn, error) {
 	c, err := r.Pool.acquire(ctx, r)
 	if err != nil {
-		r.Pool.mu.Lock()
-		s := r.Pool.servers[r.Upstream]
-		r.Pool.mu.Unlock()
-		if s != nil {
-			r.Credentials.Learn(s.Upstream) // the error may quote the server
-		}
 		return nil, err
 	}
-	r.Credentials.Learn(c.server.Upstream)
 	if r.Claim != nil {
 		c.traffic.budget.CompareAndSwap(nil, r.Claim.Body.Budget)
 	}
