@@ -27,6 +27,10 @@ func TestCredentialsInAChildsEnvironmentDoNotComeBack(t *testing.T) {
 env.db_Password = "from a file, with its line end\n"
 env.AUTHORIZATION = "Bearer 0123456789"
 env.ALL_PROXY = "user:pw@127.0.0.1:1"
+env.DATABASE_URL = "postgres://admin:pw-example-12345@db/x"
+env.APIKEY = "made-up-apikey-01234"
+env.GITHUB_PAT = "ghp_` + strings.Repeat("a1", 18) + `"
+env.REGISTRY = "http://127.0.0.1:1/@scope"
 env.SORT_KEY = "short"
 env.MONKEY = "not a credential at all"
 env.TOKEN_FILE = "/not/a/credential"`})
@@ -36,6 +40,7 @@ env.TOKEN_FILE = "/not/a/credential"`})
 	for name, want := range map[string]string{
 		"GITHUB_TOKEN": redactedMark, "db_Password": redactedMark + "\n", "AUTHORIZATION": redactedMark,
 		"HTTPS_PROXY": "http://user:" + redactedMark + "@127.0.0.1:1", "ALL_PROXY": redactedMark + "127.0.0.1:1",
+		"DATABASE_URL": "postgres://admin:" + redactedMark + "@db/x", "APIKEY": redactedMark, "GITHUB_PAT": redactedMark, "REGISTRY": "http://127.0.0.1:1/@scope",
 		"SORT_KEY": "short", "MONKEY": "not a credential at all", "TOKEN_FILE": "/not/a/credential",
 	} {
 		equal(t, name, alice.call("run", `{"getenv":"`+name+`"}`).allowed().text, want)

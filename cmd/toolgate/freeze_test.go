@@ -22,7 +22,7 @@ func (g *gateway) metrics() string {
 func TestAFreezeDeniesWhatMatchesAndKeepsTheRest(t *testing.T) {
 	t.Parallel()
 	_, provider, issue := jwtProvider(t)
-	g := serve(t, setup{policy: `{"version": "1", "default": "allow", "mode": "report"}`, overHTTP: true, tables: "labels = {team = 'ml'}\n" + adminTable + provider})
+	g := serve(t, setup{policy: `{"version": "1", "default": "allow", "mode": "report"}`, overHTTP: true, tables: "labels = {team = 'ml'}\n" + adminTable + provider, files: files{"staff.json": allowAll}})
 	alice, bob, subject := g.as("alice"), g.as("bob"), g.withToken(issue("carol", "agents"))
 	subject.call("run", `{}`).allowed()
 	name := g.decisions()[0].Grant
@@ -96,18 +96,19 @@ func TestAFreezeHoldsOnEveryReplica(t *testing.T) {
 	replicas[0].upstream.release(t)
 }
 
+// limitFileSize makes the gateway's writes fail as on a full disk.
+func (g *gateway) limitFileSize(size string) {
+	if runtime.GOOS != "linux" {
+		g.t.Skip("only Linux can limit the file size of a running process")
+	}
+	g.runProgram(need(g.t, "prlimit"), fmt.Sprint("--pid=", g.process.Process.Pid), "--fsize="+size+":").exits(0)
+}
+
 func TestTheBrakeWorksOnAFullDisk(t *testing.T) {
 	t.Parallel()
-	if runtime.GOOS != "linux" {
-		t.Skip("only Linux can limit the file size of a running process")
-	}
-	prlimit := need(t, "prlimit")
 	g := serve(t, setup{overHTTP: true, tables: adminTable})
-	limit := func(size string) {
-		g.runProgram(prlimit, fmt.Sprint("--pid=", g.process.Process.Pid), "--fsize="+size+":").exits(0)
-	}
 	alice, bob := g.as("alice"), g.as("bob")
-	limit("0")
+	g.limitFileSize("0")
 	g.run("grant", "revoke", "alice").exits(0, "will be stored")
 	alice.call("run", `{}`).hasStatus(http.StatusUnauthorized, "revoked")
 	g.run("freeze", "--grant", "bob").exits(0, "will be stored")
@@ -116,7 +117,7 @@ func TestTheBrakeWorksOnAFullDisk(t *testing.T) {
 	g.run("status").exits(0, "not stored yet", "audit log cannot be written", "grant bob")
 	contains(t, g.metrics(), `toolgate_fault{part="unsaved"} 1`, `toolgate_fault{part="audit"} 1`)
 
-	limit("unlimited")
+	g.limitFileSize("unlimited")
 	eventually(t, "all is stored", func() bool {
 		return !strings.Contains(g.run("status").stdout, "Fault") && strings.Contains(g.run("audit", "list", "--acts").stdout, "freeze") && g.read("data/store.id") != ""
 	})
@@ -128,7 +129,7 @@ func TestTheBrakeWorksOnAFullDisk(t *testing.T) {
 	g.run("unfreeze").exits(0)
 	bob.call("run", `{}`).allowed()
 
-	limit("0")
+	g.limitFileSize("0")
 	g.run("grant", "revoke", "bob").exits(0)
 	g.kill()
 	g.start()
@@ -165,4 +166,18 @@ func TestARevocationStopsAnAgentThatLoopsOnCreates(t *testing.T) {
 	if made := len(g.upstream.calls()); len(handles) < made {
 		t.Errorf("%d sandboxes were made, and %d are recorded", made, len(handles))
 	}
+}
+
+func TestAnOutcomeThatMetAFullDiskIsRecordedLater(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{policy: brakePolicy, overHTTP: true})
+	alice := g.as("alice")
+	create := background(t, func() answer { return alice.call("make", `{"name":"a","hold":true}`) })
+	g.upstream.awaitCalls(t, 1)
+	defer g.upstream.release(t) // should the test be skipped
+	g.limitFileSize("0")
+	g.upstream.release(t)
+	create().denied("unavailable", "ran")
+	g.limitFileSize("unlimited")
+	eventually(t, "the sandbox is its owner's", func() bool { return alice.call("enter", `{"name":"a"}`).ok() })
 }

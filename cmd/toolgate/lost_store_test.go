@@ -70,6 +70,9 @@ func TestAnEmptiedRedisFreezesEveryReplica(t *testing.T) {
 	token := replicas[0].declaredToken("bob")
 	replicas[1].write(files{"data/bob.token": token})
 	replicas[0].run("grant", "revoke", "bob").exits(0)
+	eventually(t, "every replica has the revocation", func() bool {
+		return replicas[1].withToken(token).request("ping", `{}`).status == http.StatusUnauthorized
+	})
 	redis.kill()
 	redis.dir = t.TempDir()
 	redis.start()

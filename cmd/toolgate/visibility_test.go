@@ -82,3 +82,19 @@ func TestAnAgentCannotRemoveTheCauseOfADenial(t *testing.T) {
 	id := alice.call("run", `{"code":"PRIVATE KEY","secret":"the result holds a key"}`).denied("result_withheld").decision.ID
 	g.run("audit", "show", id).exits(0, "the result holds a key")
 }
+
+func TestAFullProcessTableShowsEverywhere(t *testing.T) {
+	t.Parallel()
+	g := serve(t, setup{policy: `{"version": "1", "default": "allow", "needs_own_process": true}`, tables: adminTable + "[bounds]\nprocesses = 1"})
+	g.as("alice").call("run", `{}`).allowed()
+	g.as("bob").call("run", `{}`).failed("bounds.processes")
+	g.run("call", "run", "--grant", "bob").exits(1, "bounds.processes") // which fails at its handshake
+	var codes []string
+	for _, r := range g.decisions() {
+		codes = append(codes, r.Code)
+	}
+	equal(t, "the records", fmt.Sprint(codes[:3]), "[ capacity_reached capacity_reached]")
+	g.run("status").exits(0, "found no room")
+	contains(t, g.log(), "for want of room")
+	lacks(t, g.metrics(), `toolgate_upstream_refusals_total{upstream="sandbox"} 0`)
+}

@@ -1,9 +1,9 @@
 package auth
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -56,7 +56,11 @@ func (d *Directory) commit(ctx context.Context, c change) error {
 // no gateway follows the store, storing it is all that can be done.
 func (d *Directory) enforce(ctx context.Context, c change) error {
 	if d.wake == nil {
-		return d.commit(ctx, c)
+		err := d.commit(ctx, c)
+		if err != nil && !errors.As(err, new(Refusal)) {
+			return fmt.Errorf("nothing was changed, since no gateway runs to hold it and it cannot be stored: %w", err)
+		}
+		return err
 	}
 	d.awaitSync(catchUpTimeout) // the change may name what another replica has just made
 	if err := d.hold(counted(c)); err != nil {
@@ -64,6 +68,7 @@ func (d *Directory) enforce(ctx context.Context, c change) error {
 	}
 	d.announce()
 	d.awaitSync(saveTimeout)
+	d.noteSlowStore()
 	d.saveMarker()
 	return nil
 }
@@ -82,14 +87,25 @@ func (d *Directory) hold(c change) error {
 	return d.publish(d.stored, d.current.Load().checked)
 }
 
-// Unsaved is why a revocation or a freeze that is in force is not in the store, or nil if all are.
+func (d *Directory) noteSlowStore() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.unsaved) > 0 && d.saveErr == nil {
+		d.saveErr = errSlowStore
+	}
+}
+
+// Unsaved is why a revocation or a freeze that is in force could not be stored, or nil.
 func (d *Directory) Unsaved() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.unsaved) == 0 {
-		return nil
-	}
-	return cmp.Or(d.saveErr, errSlowStore)
+	return d.saveErr
+}
+
+func (d *Directory) hasUnsaved() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.unsaved) > 0
 }
 
 // update is the one way to write: it checks the store, and saves the unsaved

@@ -71,7 +71,7 @@ func (d *Directory) sync(ctx context.Context) {
 	defer cancel()
 	d.turn.Lock()
 	defer d.turn.Unlock()
-	if d.Unsaved() != nil {
+	if d.hasUnsaved() {
 		_ = d.update(ctx, func(store.Tx) error { return nil }) // Unsaved reports a failure
 	}
 	before := d.current.Load()

@@ -69,7 +69,7 @@ func (d *Directory) saveMarker() {
 	d.marking.Lock()
 	defer d.marking.Unlock()
 	write := d.marker.Save
-	if d.Unsaved() != nil {
+	if d.hasUnsaved() {
 		write = d.marker.MarkUnsaved
 	}
 	if err := write(); err != nil {

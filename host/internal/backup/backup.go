@@ -186,5 +186,5 @@ func isTransient(name string) bool {
 	}
 	top, _, _ := strings.Cut(name, "/")
 	return slices.Contains([]string{".lock", ".next"}, path.Ext(name)) || strings.HasPrefix(name, store.DatabaseFile+"-") ||
-		slices.Contains([]string{"cache", "url", "admin-url", control.SocketFile, control.KeyFile, audit.TurnFile, lostAndFound, stagingFolder}, top)
+		slices.Contains([]string{"cache", "url", "admin-url", "status.json", control.SocketFile, control.KeyFile, audit.TurnFile, lostAndFound, stagingFolder}, top)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/control"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 // do has the running gateway do an action or, while none answers, does it on the store itself.
@@ -19,7 +20,7 @@ func do[In, Out any](ctx context.Context, a *app, action ops.Action[In, Out], in
 	var result ops.Result[Out]
 	conn, err := a.dial()
 	if errors.Is(err, control.ErrNoAnswer) {
-		fmt.Fprintf(a.stderr, "Warning: %s; using the store, which it follows.\n", diag.Visible(err.Error()))
+		fmt.Fprintf(a.stderr, "Warning: %s. This goes to the store instead, and holds once the gateway has read it.\n", diag.Visible(err.Error()))
 	}
 	if errors.Is(err, errGatewayNotRunning) || errors.Is(err, control.ErrNoAnswer) {
 		err = a.withService(func(s *ops.Service) (err error) {
@@ -72,7 +73,7 @@ func (a *app) findDataDir() (dataDir string, running bool, _ error) {
 	if named == "" {
 		return "", false, broken
 	}
-	return named, false, nil
+	return named, store.InUse(named), nil
 }
 
 // withService opens the state that the configuration names.

@@ -39,7 +39,7 @@ func parse(path string, text []byte) (*source, map[string]any, error) {
 		at, message = diag.At(path, text, s.clamp(syntax.Position.Start)), syntax.Message
 	}
 	var problems diag.Problems
-	problems.Add(at, `not valid TOML: %s; each key stands once, as key = "text" or key = 123`,
+	problems.Add(at, `not valid TOML: %s; each key stands once, as name = "text" or name = 123`,
 		diag.Clip(quotedText.ReplaceAllString(message, "other text"), 200))
 	return nil, nil, problems
 }

@@ -49,7 +49,7 @@ func Dial(dataDir string) (*Conn, error) {
 			return nil, fmt.Errorf("cannot use %s: permission denied; run this as the gateway's user", dataDir)
 		}
 		if time.Now().After(deadline) {
-			return nil, fmt.Errorf("%w on its socket in %s", ErrNoAnswer, dataDir)
+			return nil, fmt.Errorf("%w on its socket in %s; if toolgate was upgraded, restart it", ErrNoAnswer, dataDir)
 		}
 	}
 }

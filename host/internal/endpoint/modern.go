@@ -86,7 +86,7 @@ func (r *request) checkParamHeaders() error {
 	}
 	tool, err := r.route.Tool(r.http.Context(), call.Tool)
 	if err != nil {
-		return r.Gate.Fail(call, err)
+		return r.Gate.Fail(wire.CallTool, call, err)
 	} else if tool == nil {
 		return nil
 	}

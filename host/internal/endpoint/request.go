@@ -54,10 +54,21 @@ func (r *request) post() (wire.Reply, error) {
 	if err := r.read(); err != nil {
 		return wire.Reply{}, err
 	}
+	serve := r.serveLegacy
 	if r.modern = r.isModern(); r.modern {
-		return r.serveModern()
+		serve = r.serveModern
 	}
-	return r.serveLegacy()
+	reply, err := serve()
+	if method := r.message.Method; method != wire.CallTool && upstream.NoRoom(err) { // an agent may never get as far as a call
+		err = r.Gate.Fail(method, r.otherRequest(), err)
+	}
+	return reply, err
+}
+
+// otherRequest is a request that is not a tool call, as the gate sees it.
+func (r *request) otherRequest() *gate.Call {
+	subject := wire.Subject(r.message.Method, r.message.Params).Text()
+	return &gate.Call{Tool: subject, Grant: r.grant, Rules: r.rules, Session: r.route.Session, Client: r.client}
 }
 
 func (r *request) isModern() bool {
@@ -110,8 +121,7 @@ func (r *request) relay(ctx context.Context, params wire.Value, client upstream.
 	case method == wire.ListTools:
 		return r.listTools(ctx, params, client)
 	case !isListing(method):
-		call := &gate.Call{Tool: wire.Subject(method, params).Text(), Grant: r.grant, Rules: r.rules, Session: r.route.Session, Client: r.client}
-		return r.Gate.Request(ctx, method, call, func(ctx context.Context) (wire.Reply, error) { return r.route.Do(ctx, method, params, client) })
+		return r.Gate.Request(ctx, method, r.otherRequest(), func(ctx context.Context) (wire.Reply, error) { return r.route.Do(ctx, method, params, client) })
 	case !r.rules.Opens(method):
 		return wire.Reply{}, gate.ErrClosed(method)
 	default:

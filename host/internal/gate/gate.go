@@ -37,8 +37,9 @@ type Gate struct {
 	Log        *slog.Logger
 	Now        func() time.Time
 
-	schemas schema.Checker
-	running running
+	schemas    schema.Checker
+	running    running
+	complaints sometimes
 }
 
 // Recorder keeps decisions, and what came of them.

@@ -96,7 +96,9 @@ func (p *passage) cancelHandles(ctx context.Context) {
 		return
 	}
 	if err := p.ticket.Cancel(context.WithoutCancel(ctx)); err != nil {
-		p.Log.Warn("a call that did not run keeps its place until that expires", "grant", p.Grant.Name, "error", err)
+		p.complaints.Do(func() {
+			p.Log.Warn("a call that did not run keeps its place until the store can be written", "grant", p.Grant.Name, "error", err)
+		})
 	}
 	p.ticket = nil
 }

@@ -1,12 +1,15 @@
 package gate
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -33,7 +36,10 @@ func refuse(code policy.Code, rule, format string, args ...any) *refusal {
 }
 
 func (p *passage) unavailable(what string, err error) *refusal {
-	p.Log.Error("call denied: the gateway cannot "+what, "grant", p.Grant.Name, "error", err)
+	if errors.Is(err, context.Canceled) {
+		return refuse(policy.Unavailable, "", "the call was cancelled before it ran.")
+	}
+	p.complaints.Do(func() { p.Log.Error("call denied: the gateway cannot "+what, "grant", p.Grant.Name, "error", err) })
 	r := cannot(what)
 	r.cause = err
 	return r
@@ -49,7 +55,7 @@ func Unavailable(what string) wire.Reply { return cannot(what).reply("") }
 // unreachable refuses a call for its upstream's failure, or for want of room to start it.
 func unreachable(err error) *refusal {
 	r := refuse(policy.Unavailable, "", "%v", err)
-	if failed, ok := errors.AsType[*wire.Error](err); ok && failed.Code == wire.CodePastBound {
+	if upstream.NoRoom(err) {
 		r.Code = policy.CapacityReached
 	}
 	r.failure = err
@@ -92,4 +98,13 @@ func (r *refusal) decision(id string) wire.Value {
 
 func failedResult(text string) wire.Value {
 	return wire.Encode(map[string]any{"isError": true, "content": []map[string]string{{"type": "text", "text": text}}})
+}
+
+// sometimes keeps a fault that meets every call from flooding the log.
+type sometimes struct{ last atomic.Int64 }
+
+func (s *sometimes) Do(log func()) {
+	if now := time.Now().Unix(); s.last.Swap(now) != now {
+		log()
+	}
 }

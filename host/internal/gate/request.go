@@ -35,8 +35,12 @@ func ErrClosed(method string) error {
 	return wire.Errorf(mcp.METHOD_NOT_FOUND, "method %q is unknown or closed; the operator opens methods under \"methods\" in the policy", method)
 }
 
-// Fail records a tool call that cannot be judged because its upstream failed, and returns that failure.
-func (g *Gate) Fail(c *Call, err error) error {
-	g.begin(c).record(unreachable(err))
+// Fail records a request that its upstream's failure kept from being judged, and returns that failure.
+func (g *Gate) Fail(method string, c *Call, err error) error {
+	p := g.begin(c)
+	if method != wire.CallTool {
+		p.method = method
+	}
+	p.record(unreachable(err))
 	return err
 }

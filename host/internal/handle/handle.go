@@ -101,7 +101,8 @@ type Registry struct {
 	Store *store.Store
 	Now   func() time.Time
 
-	busy busyNames
+	busy      busyNames
+	unsettled unsettled
 }
 
 func (r *Registry) getter(ctx context.Context) getter {

@@ -35,6 +35,15 @@ func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outc
 	for i, c := range t.claims {
 		outcomes[i] = read(c.Step)
 	}
+	err := t.write(ctx, outcomes)
+	// An extension is not taken back later: if that was written after all, a second time would shorten its life.
+	if err != nil && !slices.ContainsFunc(t.claims, func(c claim) bool { return c.Role == policy.Extend }) {
+		t.registry.unsettled.add(func(ctx context.Context) error { return t.write(ctx, outcomes) })
+	}
+	return err
+}
+
+func (t *Ticket) write(ctx context.Context, outcomes []policy.Outcome) error {
 	if err := t.registry.migrate(ctx); err != nil {
 		return err
 	}

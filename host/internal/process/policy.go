@@ -164,3 +164,15 @@ func (e Exposure) Includes(p *Process) bool {
 	}
 	return false
 }
+
+// Advice says what an operator can do about a write to path that was refused.
+func (p Protected) Advice(path string) string {
+	l := p.limits()
+	switch real, _ := resolve(path); {
+	case l.around(real)&write != 0:
+		return "that is one of the gateway's own files, which no server may change"
+	case l.below[filepath.Dir(real)]&write != 0:
+		return "nothing can be added to a folder with the gateway's files beneath it; name another in the upstream's `write`, and as its `dir` if it writes where it runs"
+	}
+	return "if it needs that, add the folder to the upstream's `write`"
+}

@@ -29,14 +29,14 @@ func (s *Server) Run(ctx, impatient context.Context) error {
 	defer s.reloading.Unlock()
 	s.note("gateway.stop", s.version, "")
 	if err := s.flushRecords(context.Background(), time.Now().Add(badTokenInterval)); err != nil {
-		s.log.Error("some acts were not recorded", "error", err)
+		s.log.Error("some acts or outcomes were not recorded", "error", err)
 	}
 	return errors.Join(err, s.close())
 }
 
 func (s *Server) flushRecords(ctx context.Context, now time.Time) error {
 	s.recordBadTokens(s.badTokens.due(now)...)
-	return s.acts.Flush(ctx)
+	return errors.Join(s.acts.Flush(ctx), s.gate.Handles.Retry(ctx))
 }
 
 // tend does the gateway's chores until ctx ends or a listener fails.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -69,8 +70,10 @@ func lockFolder(dataDir string) (*flock.Flock, error) {
 		return nil, err
 	}
 	lock := flock.New(filepath.Join(dataDir, LockFile))
-	held, err := lock.TryLock()
-	if err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond) // InUse holds it for a moment
+	defer cancel()
+	held, err := lock.TryLockContext(ctx, 10*time.Millisecond)
+	if err != nil && ctx.Err() == nil {
 		return nil, fmt.Errorf("cannot lock the data folder: %w", err)
 	}
 	if !held {
@@ -140,4 +143,12 @@ func (c *Counters) maintain() {
 			j.failed = err
 		}
 	}
+}
+
+// InUse reports whether a gateway holds the data folder.
+func InUse(dataDir string) bool {
+	lock := flock.New(filepath.Join(dataDir, LockFile), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	return err == nil && !free
 }

@@ -76,7 +76,7 @@ func (ch *child) start(c *conn) error {
 	}
 	cmd.Refused = func(path string) {
 		ch.refused.Store(true)
-		c.log.Warn("the server was refused a write; if it needs that, add the folder to the upstream's `write`",
+		c.log.Warn("the server was refused a write; "+protected.Advice(path),
 			"path", diag.Clip(envBlanker(c.server.Env).Replace(path), maxStderrLine))
 	}
 	if ch.Process, err = process.Start(cmd); err != nil {
@@ -108,9 +108,9 @@ func (ch *child) fate() error {
 		return errors.New("its process closed its output")
 	}
 	if ch.refused.Load() {
-		return fmt.Errorf("its process ended (%s) after it was refused a write; the gateway's log has its stderr, and the path to add to the upstream's `write`", ch.Status())
+		return fmt.Errorf("its process ended (%s) after it was refused a write; the log has its stderr, and the path to add to the upstream's `write`", ch.Status())
 	}
-	return fmt.Errorf("its process ended (%s); the gateway's log has its stderr", ch.Status())
+	return fmt.Errorf("its process ended (%s); the log has its stderr", ch.Status())
 }
 
 func (ch *child) exitsWithin(patience time.Duration) bool {

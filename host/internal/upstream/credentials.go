@@ -24,12 +24,13 @@ func credentialsOf(u *config.Upstream) (all []string) {
 		all = append(all, namedCredential(name, value)...)
 	}
 	for name, value := range u.Env {
-		all = slices.Concat(all, namedCredential(name, value), proxyPassword(name, value))
+		all = slices.Concat(all, namedCredential(name, value), loginPassword(name, value))
 	}
 	if len(u.Command) > 0 {
 		for _, setting := range os.Environ() {
-			name, value, _ := strings.Cut(setting, "=")
-			all = append(all, proxyPassword(name, value)...)
+			if name, value, _ := strings.Cut(setting, "="); isProxy(name) {
+				all = append(all, loginPassword(name, value)...)
+			}
 		}
 	}
 	if target, err := url.Parse(u.URL); err == nil { // which has no password: the configuration refuses one
@@ -44,7 +45,8 @@ func credentialsOf(u *config.Upstream) (all []string) {
 
 // namedCredential is a credential's value with and without its scheme, and nothing for another setting.
 func namedCredential(name, value string) []string {
-	if len(value) < minCredential || !credential.IsName(name) {
+	named := credential.IsName(name) || strings.HasSuffix(strings.ToLower(name), "apikey")
+	if len(value) < minCredential || !named && credential.Mask(value) != "[redacted]" { // the second is a known form, whatever its name
 		return nil
 	}
 	value = strings.TrimSpace(value) // servers drop a line end that came from a file
@@ -55,11 +57,11 @@ func namedCredential(name, value string) []string {
 	return []string{value}
 }
 
-// proxyPassword is the spellings of the password in a variable such as HTTPS_PROXY.
+// loginPassword is the spellings of the password in a variable such as HTTPS_PROXY or DATABASE_URL.
 // It is not parsed as a URL, since programs take it with no scheme and unescaped.
-func proxyPassword(name, value string) (spellings []string) {
+func loginPassword(name, value string) (spellings []string) {
 	at := strings.LastIndexByte(value, '@')
-	if at < 0 || !strings.HasSuffix(strings.ToLower(name), "_proxy") {
+	if at < 0 || !isProxy(name) && (!strings.Contains(value[:at], "://") || credential.Mask(value) == value) {
 		return nil
 	}
 	written := value[:at]
@@ -79,3 +81,5 @@ func proxyPassword(name, value string) (spellings []string) {
 	}
 	return spellings
 }
+
+func isProxy(name string) bool { return strings.HasSuffix(strings.ToLower(name), "_proxy") }

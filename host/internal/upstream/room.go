@@ -66,7 +66,7 @@ func (p *Pool) candidates() (idle []candidate) {
 func (p *Pool) refuse(r *Route) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	err := wire.Errorf(wire.CodePastBound, "%d processes are running, which is bounds.processes, and each is busy or holds sandboxes; try again later", p.processes)
+	err := wire.Errorf(wire.CodePastBound, "%d processes are running, which is bounds.processes, and each is busy or keeps what an agent would lose with it; try again later", p.processes)
 	p.noteRefusal(r, err)
 	return err
 }
@@ -134,4 +134,10 @@ func (p *Pool) launch(c, previous *conn) {
 		}
 		close(c.gone)
 	})
+}
+
+// NoRoom reports whether a request failed for want of a process or a connection.
+func NoRoom(err error) bool {
+	failed, _ := errors.AsType[*wire.Error](err)
+	return NotSent(err) && failed != nil && failed.Code == wire.CodePastBound
 }
