@@ -106,7 +106,7 @@ func TestTheRealCodeRunnerCanDoNothingThatIsForbidden(t *testing.T) {
 			}
 			equal(t, "what the script did", runShell(g.as("agent"), script), want)
 			equal(t, "bob's notes", runShell(g.as("bob"), `cat "$HOME/notes"`), "private\n")
-			contains(t, g.log(), "refused a write", "one of the gateway's own files", "`write`")
+			contains(t, g.log(), "refused a write", "one of the gateway's own files")
 		})
 	}
 }

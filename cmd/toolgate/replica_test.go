@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"os/exec"
@@ -160,15 +161,19 @@ func TestEachActReachesTheLogOfOneReplica(t *testing.T) {
 	for _, g := range replicas {
 		g.signal(syscall.SIGSTOP) // so that all of them wake to the same full queue
 	}
-	for range acts {
-		replicas[0].run("grant", "rotate", "alice").exits(0)
+	var commands sync.WaitGroup
+	for i := range acts { // together, since each first waits for the stopped gateway
+		commands.Go(func() {
+			replicas[0].run("grant", "create", fmt.Sprint("g", i), "--upstream", "sandbox").exits(0, "does not answer")
+		})
 	}
+	commands.Wait()
 	for _, g := range replicas {
 		g.signal(syscall.SIGCONT)
 	}
 	logged := func() (count int) {
 		for _, g := range replicas {
-			count += strings.Count(g.run("audit", "list", "--acts", "--json").exits(0).stdout, `"grant.rotate"`)
+			count += strings.Count(g.run("audit", "list", "--acts", "--json").exits(0).stdout, `"grant.create"`)
 		}
 		return count
 	}

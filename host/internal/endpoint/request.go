@@ -141,10 +141,10 @@ func isListing(method string) bool {
 // info is what the upstream says of itself. A closed one is not started, but its clients
 // may connect, so that they hear when it opens.
 func (r *request) info(ctx context.Context) (upstream.Info, error) {
-	if r.rules.Fault != nil {
-		return upstream.Info{Server: r.Upstreams.Identity(), Capabilities: wire.Empty, Extra: wire.Empty}, nil
+	if r.rules.Fault == nil {
+		return r.route.Info(ctx)
 	}
-	return r.route.Info(ctx)
+	return upstream.Info{Server: r.Upstreams.Identity(), Capabilities: wire.Empty, Extra: wire.Empty}, nil
 }
 
 // listTools answers with one page, so that no page can escape the filter.

@@ -90,7 +90,7 @@ func (s *Set) keepUpstream(ctx context.Context, previous *Set, name string) {
 		s.pins[name] = previous.pins[name]
 	}
 	s.Config.Upstreams[name] = u
-	s.LoadOrKeep(ctx, previous, u.Policy, diag.Position{})
+	_, _ = s.LoadOrKeep(ctx, previous, u.Policy, diag.Position{}) // previous has it, whatever its file holds now
 }
 
 // Fault is why an upstream is closed to the grants that have no policy of their own, or nil.
