@@ -15,24 +15,32 @@ const (
 	internal = module + "host/internal/"
 )
 
-// A package may import only those after it. A subpackage belongs to its parent's layer.
-var layers = []string{
-	"cli", "server", "endpoint", "admin", "ops", "trial", "gate", "rules", "oauth", "identity", "auth", "approval", "metrics", "handle", "policy", "risk", "schema", "pin", "scaffold", "plugin",
-	"upstream", "practice", "backup", "control", "acts", "audit", "store", "certs", "connect", "relay", "webhook", "process", "config", "jsonc", "wire", "budget", "disk", "credential", "diag",
+// A package may import those of its own family, those of lower tiers, and those before it in its tier.
+var tiers = [][]string{
+	{"diag", "disk", "rawjson"},
+	{"wire", "config", "process"},
+	{"policy", "store", "plugin", "certs", "telemetry", "mcphttp"},
+	{"limit", "handle", "approval", "grant", "audit", "upstream"},
+	{"rules", "gate", "authn"},
+	{"gateway"},
+	{"endpoint", "ops", "policytest", "client", "plugindev"},
+	{"admin", "server", "cli"},
 }
 
-func layerOf(pkg string) int {
+func familyOf(pkg string) string {
 	name, _, _ := strings.Cut(strings.TrimPrefix(pkg, internal), "/")
-	return slices.Index(layers, name)
+	return name
 }
 
-func TestImportsRunDownTheLayers(t *testing.T) {
+func TestImportsRunDownTheTiers(t *testing.T) {
+	order := slices.Concat(tiers...)
 	for pkg, imports := range listImports(t, "internal", ".Imports") {
-		if layerOf(pkg) < 0 {
-			t.Errorf("%s has no place in the list of layers", pkg)
+		place := slices.Index(order, familyOf(pkg))
+		if place < 0 {
+			t.Errorf("%s has no tier", pkg)
 		}
 		for _, imported := range imports {
-			if strings.HasPrefix(imported, internal) && layerOf(imported) < layerOf(pkg) {
+			if strings.HasPrefix(imported, internal) && slices.Index(order, familyOf(imported)) > place {
 				t.Errorf("%s imports %s, which is not below it", pkg, imported)
 			}
 		}

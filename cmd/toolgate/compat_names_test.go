@@ -158,10 +158,10 @@ func namesInSource(t testing.TB) (names []string) {
 		{"admin", `mux\.Handle\("(\w+ /\w*)"`, "route admin $1"},
 		{"server", `case "(/\w+)"`, "route $1"},
 		{"endpoint", `"(/mcp\w*)"`, "route $1"},
-		{"oauth", `Path += "(/[^"]+)"`, "route $1"},
+		{"authn/oauth", `Path += "(/[^"]+)"`, "route $1"},
 		{"policy", `Code = "(\w+)"`, "denial $1"},
 		{"policy", `(?m)^\t\{"(\w+)", "[a-z ]+", `, "operator $1"},
-		{"metrics", `"(toolgate_\w+)"`, "metric $1"},
+		{"telemetry", `"(toolgate_\w+)"`, "metric $1"},
 		{"plugin", `"(toolgate_v\d+_\w+)"`, "abi $1"},
 	} {
 		pattern := regexp.MustCompile(kind.pattern)

@@ -1,24 +1,24 @@
 package admin
 
 import (
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
 func (a *api) freeze(r *request) (any, error) {
-	var scope auth.Scope
+	var scope grant.Scope
 	if err := r.decode(&scope); err != nil {
 		return nil, err
 	}
 	f, warning, err := run(a, r, ops.Freeze, scope)
 	return struct {
-		*auth.Freeze
+		*grant.Freeze
 		Fault string `json:"fault,omitzero"`
 	}{f, warning}, err
 }
 
 func (a *api) unfreeze(r *request) (any, error) {
-	var scope auth.Scope
+	var scope grant.Scope
 	if err := r.decode(&scope); err != nil {
 		return nil, err
 	}

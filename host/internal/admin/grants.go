@@ -6,31 +6,31 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/client/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/policies"
 )
 
 type grantView struct {
-	auth.View
+	grant.View
 	Quotas  []gate.Quota     `json:"quotas"`
 	Handles []*handle.Handle `json:"handles"`
 	Fault   string           `json:"fault,omitzero"`
 }
 
-func (a *api) viewGrant(r *request, g auth.View, handles []*handle.Handle) grantView {
+func (a *api) viewGrant(r *request, g grant.View, handles []*handle.Handle) grantView {
 	view := grantView{View: g, Handles: handles}
 	if view.Status != "active" {
 		return view
 	}
 	rules, err := r.set.For(r.Context(), g.Upstream, g.Policy)
 	if err == nil {
-		view.Quotas, err = a.Gate.Quotas(r.Context(), &auth.Grant{Name: g.Name, ID: g.ID, Upstream: g.Upstream, Labels: g.Labels}, rules)
+		view.Quotas, err = a.Gate.Quotas(r.Context(), &grant.Grant{Name: g.Name, ID: g.ID, Upstream: g.Upstream, Labels: g.Labels}, rules)
 	}
 	if err = cmp.Or(a.Grants.Closed()[g.Name], err); err != nil {
 		view.Fault = err.Error()
@@ -115,7 +115,7 @@ func (a *api) revokeGrant(r *request) (any, error) {
 }
 
 // changeGrant reports what fails after the change beside the answer, since a new token is shown only once.
-func changeGrant[In any](a *api, r *request, action ops.Action[In, auth.View], in In) (any, error) {
+func changeGrant[In any](a *api, r *request, action ops.Action[In, grant.View], in In) (any, error) {
 	g, warning, err := run(a, r, action, in)
 	if err != nil {
 		return nil, err

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
@@ -24,7 +24,7 @@ func TestAFailingStoreIsNotBadInputAndLosesNoToken(t *testing.T) {
 	records, err := store.Scratch()
 	must(t, err)
 	log := slog.New(slog.DiscardHandler)
-	grants, err := auth.New(auth.Options{Store: records, Log: log})
+	grants, err := grant.New(grant.Options{Store: records, Log: log})
 	must(t, err)
 	cfg := &config.Config{Upstreams: map[string]*config.Upstream{"u": {}}}
 	handles := &handle.Registry{Store: records, Now: time.Now}

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 )
 
 const (
@@ -78,7 +78,7 @@ func (a *api) identify(r *http.Request) identity {
 		}
 		who := a.tokens[hash(token)]
 		if who.Role == anyone {
-			a.BadToken(r, fmt.Errorf("%w for the admin listener", auth.ErrBadToken))
+			a.BadToken(r, fmt.Errorf("%w for the admin listener", grant.ErrBadToken))
 		}
 		return who
 	}

@@ -5,8 +5,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -14,9 +15,9 @@ import (
 
 func (a *api) play(r *request) (any, error) {
 	var body struct {
-		Grant     string     `json:"grant"`
-		Tool      string     `json:"tool"`
-		Arguments wire.Value `json:"arguments"`
+		Grant     string        `json:"grant"`
+		Tool      string        `json:"tool"`
+		Arguments rawjson.Value `json:"arguments"`
 	}
 	if err := r.decode(&body); err != nil {
 		return nil, err
@@ -37,7 +38,7 @@ func (a *api) play(r *request) (any, error) {
 }
 
 // parseArguments also takes a string of JSON, which is how a page keeps large numbers whole.
-func parseArguments(given wire.Value, maxDepth int) (wire.Value, error) {
+func parseArguments(given rawjson.Value, maxDepth int) (rawjson.Value, error) {
 	text := string(given)
 	if strings.HasPrefix(text, `"`) {
 		text = strings.TrimSpace(given.Text())
@@ -45,7 +46,7 @@ func parseArguments(given wire.Value, maxDepth int) (wire.Value, error) {
 	if text == "" || text == "null" {
 		return nil, nil
 	}
-	arguments, err := wire.Parse([]byte(text), maxDepth)
+	arguments, err := rawjson.Parse([]byte(text), maxDepth)
 	if err != nil {
 		return nil, failf(http.StatusBadRequest, "the arguments are not valid JSON: %v", err)
 	}
@@ -55,11 +56,11 @@ func parseArguments(given wire.Value, maxDepth int) (wire.Value, error) {
 	return arguments, nil
 }
 
-func (a *api) preview(r *request, g *auth.Grant, tool string, arguments wire.Value) ([]gate.Step, error) {
+func (a *api) preview(r *request, g *grant.Grant, tool string, arguments rawjson.Value) ([]gate.Step, error) {
 	if status := g.Status(); status != "active" {
 		return nil, failf(http.StatusBadRequest, "grant %q is %s, so all its requests are refused", g.Name, status)
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), upstreamPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), upstreamTimeout)
 	defer cancel()
 	own, err := r.set.For(ctx, g.Upstream, g.Policy)
 	if err != nil {
@@ -94,7 +95,7 @@ func verdictOf(steps []gate.Step) string {
 // onlooker is an upstream that can be asked about its tools, but not called.
 type onlooker struct{ route *upstream.Route }
 
-func (o onlooker) Definition(ctx context.Context, name string) (wire.Value, error) {
+func (o onlooker) Definition(ctx context.Context, name string) (rawjson.Value, error) {
 	if _, err := o.route.Tie(ctx); err != nil { // as for a served call
 		return nil, err
 	}
@@ -107,6 +108,6 @@ func (o onlooker) Definition(ctx context.Context, name string) (wire.Value, erro
 
 func (o onlooker) Process(ctx context.Context) (string, error) { return o.route.Tie(ctx) }
 
-func (onlooker) Forward(context.Context, wire.Value) (wire.Reply, error) {
+func (onlooker) Forward(context.Context, rawjson.Value) (wire.Reply, error) {
 	return wire.Reply{}, gate.ErrNotSent
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
@@ -48,9 +48,9 @@ func (a *api) fail(w http.ResponseWriter, err error) {
 	status := http.StatusInternalServerError
 	if f, ok := errors.AsType[failure](err); ok {
 		status = f.status
-	} else if errors.Is(err, auth.ErrNoGrant) {
+	} else if errors.Is(err, grant.ErrNoGrant) {
 		status = http.StatusNotFound
-	} else if errors.As(err, new(auth.Refusal)) {
+	} else if errors.As(err, new(grant.Refusal)) {
 		status = http.StatusBadRequest
 	} else {
 		a.Log.Warn("an admin request failed", "error", err)

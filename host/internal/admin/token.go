@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 )
 
 type role string
@@ -41,12 +41,12 @@ func Check(cfg *config.Config) (unusable, shared diag.Problems) {
 	}
 	owners := map[string]string{}
 	for _, name := range cfg.GrantOrder {
-		if token, err := auth.ReadToken(cfg.Grants[name].TokenFile); err == nil { // auth.Check reports the others
+		if token, err := grant.ReadToken(cfg.Grants[name].TokenFile); err == nil { // grant.Check reports the others
 			owners[token] = fmt.Sprintf("grant %q", name)
 		}
 	}
 	for _, file := range []string{cfg.Admin.TokenFile, cfg.Admin.ReadOnlyTokenFile} {
-		token, err := auth.ReadTokenIfAny(file)
+		token, err := grant.ReadTokenIfAny(file)
 		if err != nil {
 			unusable.Add(diag.Position{File: file}, "%v; fix the file, or delete it to have a token generated", err)
 		}
@@ -61,17 +61,17 @@ func Check(cfg *config.Config) (unusable, shared diag.Problems) {
 	return unusable, shared
 }
 
-func loadTokens(cfg *config.Admin, grants *auth.Directory, log *slog.Logger) (tokens, error) {
+func loadTokens(cfg *config.Admin, grants *grant.Directory, log *slog.Logger) (tokens, error) {
 	loaded := tokens{}
 	for file, role := range map[string]role{cfg.TokenFile: administrator, cfg.ReadOnlyTokenFile: readOnly} {
-		token, err := auth.EnsureToken(file, "toolgate_admin_")
+		token, err := grant.EnsureToken(file, "toolgate_admin_")
 		if err != nil {
 			log.Error("an admin token does not work until its file is mended and the gateway restarted", "role", role, "error", err)
 			continue
 		}
-		if grant, err := grants.Authenticate(token); err == nil {
-			return nil, fmt.Errorf("the admin token in %s is also the token of grant %q; delete the file to have another generated", file, grant.Name)
-		} else if !errors.Is(err, auth.ErrBadToken) {
+		if g, err := grants.Authenticate(token); err == nil {
+			return nil, fmt.Errorf("the admin token in %s is also the token of grant %q; delete the file to have another generated", file, g.Name)
+		} else if !errors.Is(err, grant.ErrBadToken) {
 			return nil, err
 		}
 		loaded[hash(token)] = identity{Who: string(role) + " token", Role: role, byToken: true}

@@ -11,16 +11,16 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
-	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/risk"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/risk"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-// upstreamPatience bounds what a page waits for a server.
-const upstreamPatience = 30 * time.Second
+// upstreamTimeout bounds what a page waits for a server.
+const upstreamTimeout = 30 * time.Second
 
 // upstreamView leaves out the command, URL and headers, which may hold secrets.
 type upstreamView struct {
@@ -88,7 +88,7 @@ func (a *api) showUpstream(r *request) (any, error) {
 	}
 	detail := upstreamDetail{ReportMode: inForce.Report}
 	detail.PolicyText, detail.PolicyFault = policyText(inForce)
-	ctx, cancel := context.WithTimeout(r.Context(), upstreamPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), upstreamTimeout)
 	defer cancel()
 	route := upstream.Route{Pool: a.Upstreams, Upstream: u.Name, Opener: inForce}
 	if listing, err := route.Tools(ctx, nil, nil); err != nil {
@@ -113,8 +113,8 @@ func policyText(inForce *rules.Rules) (text, fault string) {
 }
 
 func (d *upstreamDetail) rate(tools []*upstream.Tool, p *policy.Policy, pins *pin.Pins) {
-	var definitions []wire.Value
-	byName := map[string]wire.Value{}
+	var definitions []rawjson.Value
+	byName := map[string]rawjson.Value{}
 	for _, tool := range tools {
 		definitions, byName[tool.Name] = append(definitions, tool.Definition), tool.Definition
 	}
@@ -137,7 +137,7 @@ func (d *upstreamDetail) rate(tools []*upstream.Tool, p *policy.Policy, pins *pi
 
 func recommendedRule(rating risk.Rating) string {
 	if rating.Hide {
-		return diag.Visible(fmt.Sprintf(`"hide": [%s]`, wire.Quote(rating.Tool)))
+		return diag.Visible(fmt.Sprintf(`"hide": [%s]`, rawjson.Quote(rating.Tool)))
 	}
-	return diag.Visible(fmt.Sprintf("%s: %s", wire.Quote(rating.Tool), rating.Rule))
+	return diag.Visible(fmt.Sprintf("%s: %s", rawjson.Quote(rating.Tool), rating.Rule))
 }

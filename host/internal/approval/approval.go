@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // The space holds each request under its grant and digest. Arguments are kept
@@ -34,18 +34,18 @@ const (
 
 // Request is one call, exactly, that a person is asked about.
 type Request struct {
-	ID        string     `json:"id"`
-	Grant     string     `json:"grant"`
-	Upstream  string     `json:"upstream"`
-	Tool      string     `json:"tool"`
-	Arguments wire.Value `json:"arguments,omitzero"` // less what the policy redacts
-	Rule      string     `json:"rule"`
-	Reason    string     `json:"reason"`
-	State     string     `json:"state"`
-	Created   time.Time  `json:"created"`
-	Expires   time.Time  `json:"expires"`
-	DecidedBy string     `json:"decided_by,omitzero"`
-	Note      string     `json:"note,omitzero"`
+	ID        string        `json:"id"`
+	Grant     string        `json:"grant"`
+	Upstream  string        `json:"upstream"`
+	Tool      string        `json:"tool"`
+	Arguments rawjson.Value `json:"arguments,omitzero"` // less what the policy redacts
+	Rule      string        `json:"rule"`
+	Reason    string        `json:"reason"`
+	State     string        `json:"state"`
+	Created   time.Time     `json:"created"`
+	Expires   time.Time     `json:"expires"`
+	DecidedBy string        `json:"decided_by,omitzero"`
+	Note      string        `json:"note,omitzero"`
 }
 
 type record struct {
@@ -154,7 +154,7 @@ func (d *Desk) Decide(ctx context.Context, id string, approve bool, by, note str
 		if decided = &r.Request; !approve {
 			r.State, err = Denied, tx.Delete(argumentsPrefix+r.ID)
 		}
-		return errors.Join(err, tx.Put(r.Key, wire.Encode(r)))
+		return errors.Join(err, tx.Put(r.Key, rawjson.Encode(r)))
 	})
 	if err != nil {
 		return nil, err

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 const expiry = time.Minute
@@ -32,10 +32,10 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-func question(grant, arguments string) *Question {
-	return &Question{
-		Request: Request{Grant: grant, Upstream: "u", Tool: "t", Arguments: wire.Value(arguments)},
-		GrantID: grant, Exact: wire.Value(arguments), Expiry: expiry, MaxPending: 2,
+func question(grant, arguments string) *Query {
+	return &Query{
+		Request: Request{Grant: grant, Upstream: "u", Tool: "t", Arguments: rawjson.Value(arguments)},
+		GrantID: grant, Exact: rawjson.Value(arguments), Expiry: expiry, MaxPending: 2,
 	}
 }
 
@@ -47,7 +47,7 @@ func (f *fixture) is(err, want error) {
 }
 
 // opens asks, and expects a new request.
-func (f *fixture) opens(q *Question) (id string) {
+func (f *fixture) opens(q *Query) (id string) {
 	f.Helper()
 	r, opened, err := f.Ask(f.Context(), q)
 	if err != nil || !opened || r.State != Pending {
@@ -56,7 +56,7 @@ func (f *fixture) opens(q *Question) (id string) {
 	return r.ID
 }
 
-func (f *fixture) ask(q *Question) error {
+func (f *fixture) ask(q *Query) error {
 	_, _, err := f.Ask(f.Context(), q)
 	return err
 }

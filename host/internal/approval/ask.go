@@ -5,23 +5,23 @@ import (
 	"errors"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-// Question is a call that needs approval.
-type Question struct {
+// Query is a call that needs approval.
+type Query struct {
 	Request    // its grant, upstream, tool, rule, reason and the arguments to show
 	GrantID    string
-	Exact      wire.Value // the arguments that would be sent
+	Exact      rawjson.Value // the arguments that would be sent
 	Expiry     time.Duration
 	MaxPending int
 	Joined     string // the request that this call has waited on, if it has
 }
 
 // key binds an approval to the grant, the tool and the exact arguments.
-func (q *Question) key() string {
-	return requestPrefix + q.GrantID + "/" + wire.Digest(wire.Quote(q.Upstream), wire.Quote(q.Tool), q.Exact)
+func (q *Query) key() string {
+	return requestPrefix + q.GrantID + "/" + rawjson.Digest(rawjson.Quote(q.Upstream), rawjson.Quote(q.Tool), q.Exact)
 }
 
 // The errors of Ask that are answers, not failures.
@@ -32,7 +32,7 @@ var (
 
 // Ask returns the request for a call, and opens one if there is none. One that
 // comes back Approved is used up: the caller alone may run the call.
-func (d *Desk) Ask(ctx context.Context, q *Question) (answer *Request, opened bool, err error) {
+func (d *Desk) Ask(ctx context.Context, q *Query) (answer *Request, opened bool, err error) {
 	key := q.key()
 	err = d.update(ctx, func(tx store.Tx) error {
 		r, err := codec.Decode(tx.Get(key))
@@ -63,7 +63,7 @@ func (d *Desk) Ask(ctx context.Context, q *Question) (answer *Request, opened bo
 	return answer, opened, nil
 }
 
-func (d *Desk) open(tx store.Tx, q *Question, key string) (*Request, error) {
+func (d *Desk) open(tx store.Tx, q *Query, key string) (*Request, error) {
 	others, err := codec.DecodeValues(tx.List(requestPrefix + q.GrantID + "/"))
 	if err != nil {
 		return nil, err
@@ -80,5 +80,5 @@ func (d *Desk) open(tx store.Tx, q *Question, key string) (*Request, error) {
 	r := &record{Format: format, Key: key, Request: q.Request}
 	r.ID, r.State, r.Created, r.Arguments = newID(), Pending, d.Now().UTC(), nil
 	r.Expires = r.Created.Add(q.Expiry)
-	return &r.Request, errors.Join(tx.Put(key, wire.Encode(r)), tx.Put(argumentsPrefix+r.ID, q.Arguments))
+	return &r.Request, errors.Join(tx.Put(key, rawjson.Encode(r)), tx.Put(argumentsPrefix+r.ID, q.Arguments))
 }

@@ -12,8 +12,8 @@ import (
 // another process or replica has made.
 const pollEvery = 100 * time.Millisecond
 
-// Await reports whether the question's request id was settled before ctx ended.
-func (d *Desk) Await(ctx context.Context, q *Question, id string) bool {
+// Await reports whether the query's request id was settled before ctx ended.
+func (d *Desk) Await(ctx context.Context, q *Query, id string) bool {
 	w, unwatched := d.waiters.join(id)
 	defer d.waiters.leave(id, w)
 	if unwatched {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const (
@@ -69,7 +69,7 @@ func (l losses) largest() (largest []Loss) {
 	grants := slices.DeleteFunc(slices.Collect(maps.Keys(l.owners)), func(o owner) bool { return !o.isGrant() })
 	slices.SortFunc(grants, func(a, b owner) int { return cmp.Or(cmp.Compare(l.owners[b], l.owners[a]), cmp.Compare(a, b)) })
 	for _, o := range grants[:min(len(grants), namedLosers)] {
-		largest = append(largest, Loss{wire.Value(o).Text(), l.owners[o]})
+		largest = append(largest, Loss{rawjson.Value(o).Text(), l.owners[o]})
 	}
 	return largest
 }

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/credential"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // Agents choose much of a record, so every part has a bound. It is on the bytes
@@ -51,7 +51,7 @@ func (f *fields) whole(text string, limit int) bool {
 		f.data = append(append(append(f.data, '"'), text...), '"')
 		return true
 	}
-	data := wire.AppendQuote(f.data, text)
+	data := rawjson.AppendQuote(f.data, text)
 	if len(data)-len(f.data)-len(`""`) > limit {
 		return false
 	}
@@ -61,7 +61,7 @@ func (f *fields) whole(text string, limit int) bool {
 
 func (f *fields) quote(text string, limit int) {
 	if !f.whole(text, limit) {
-		f.data, f.clipped = wire.AppendQuote(f.data, clip(text, limit)), true
+		f.data, f.clipped = rawjson.AppendQuote(f.data, clip(text, limit)), true
 	}
 }
 
@@ -97,7 +97,7 @@ func (f *fields) prose(name, text string) {
 	f.key(name)
 	text = credential.Mask(text)
 	if limit := min(maxReason, f.room()); !f.whole(text, limit) {
-		f.data, f.clipped = wire.AppendQuote(f.data, head(text, limit/2)+ellipsis+tail(text, limit/2)), true
+		f.data, f.clipped = rawjson.AppendQuote(f.data, head(text, limit/2)+ellipsis+tail(text, limit/2)), true
 	}
 }
 
@@ -161,7 +161,7 @@ func (f *fields) next(key string, index int, open byte) {
 
 // arguments records all of the values or none, since part of them could be
 // taken for the whole.
-func (f *fields) arguments(values wire.Value) {
+func (f *fields) arguments(values rawjson.Value) {
 	if len(values) > maxArguments {
 		f.clipped = true
 	} else if len(values) > 0 {

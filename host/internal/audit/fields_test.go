@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 func TestNoRecordPassesItsBound(t *testing.T) {
@@ -45,7 +45,7 @@ func TestNoRecordPassesItsBound(t *testing.T) {
 	data, err := os.ReadFile(segmentPath(dir, 1))
 	check(t, err)
 	for line := range strings.Lines(string(data)) {
-		if _, err := wire.Parse([]byte(line), len(line)); len(line) > maxRecord || err != nil {
+		if _, err := rawjson.Parse([]byte(line), len(line)); len(line) > maxRecord || err != nil {
 			t.Fatalf("%d bytes, %v: %s", len(line), err, line)
 		}
 	}
@@ -55,7 +55,7 @@ func TestCapturedArgumentsAreWholeOrAbsent(t *testing.T) {
 	dir := t.TempDir()
 	l := open(t, dir, Options{})
 	for _, size := range []int{maxArguments, maxArguments + 1} {
-		check(t, l.Decide(&Decision{Arguments: wire.Quote(strings.Repeat("a", size-2))}))
+		check(t, l.Decide(&Decision{Arguments: rawjson.Quote(strings.Repeat("a", size-2))}))
 	}
 	if got := all(t, dir, Filter{}); len(got[0].Arguments) != maxArguments || got[0].Clipped || got[1].Arguments != nil || !got[1].Clipped {
 		t.Errorf("%d and %d bytes", len(got[0].Arguments), len(got[1].Arguments))

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // Filter selects decisions. A zero field selects all.
@@ -56,7 +56,7 @@ func newWanted(name, value string) (w wanted) {
 		w.values = recordedForms(value)
 	}
 	for _, value := range w.values {
-		w.members = append(w.members, wire.AppendQuote([]byte(`,"`+name+`":`), value))
+		w.members = append(w.members, rawjson.AppendQuote([]byte(`,"`+name+`":`), value))
 	}
 	return w
 }

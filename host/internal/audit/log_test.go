@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 func check(t testing.TB, err error) {
@@ -91,7 +91,7 @@ func TestEveryFieldComesBack(t *testing.T) {
 		Grant: "g", Upstream: "u", Tool: "t\n\"\x00é", Decision: Allow, Code: "c", Rule: "/r", Reason: "why", WouldDeny: "w",
 		RuleAt: "p.json:1:2", PolicyHash: "h", Session: "s", Client: "a", ApprovalID: "ap", ArgumentNames: []string{"a", "b"},
 		Method: "resources/read", Resumes: true, Count: 7,
-		Arguments: wire.Value(`{"n":12345678901234567890}`), Labels: map[string]string{"b": "2", "a": "1"},
+		Arguments: rawjson.Value(`{"n":12345678901234567890}`), Labels: map[string]string{"b": "2", "a": "1"},
 	}
 	check(t, l.Decide(d))
 	check(t, l.Note(&Act{Time: time.Now(), Actor: "root", Action: "grant.create"}))

@@ -16,7 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const testBound = 1 << 20 // the least that can be configured
@@ -107,7 +107,7 @@ func (w *workload) step(l *Log) {
 	case n < 27:
 		d.Grant, w.small = fmt.Sprint("small", len(w.small)%70), append(w.small, d)
 	case n == 99 && w.random.IntN(10) == 0:
-		d.Arguments = wire.Quote(strings.Repeat("a", maxArguments-2))
+		d.Arguments = rawjson.Quote(strings.Repeat("a", maxArguments-2))
 	default:
 		d.Reason = strings.Repeat("x", w.random.IntN(maxReason))
 	}

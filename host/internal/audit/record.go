@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/credential"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // Decision is the gateway's verdict on one request.
@@ -31,7 +30,7 @@ type Decision struct {
 	Client        string            `json:"client,omitempty"` // the remote address
 	ApprovalID    string            `json:"approval_id,omitempty"`
 	ArgumentNames []string          `json:"argument_names,omitempty"`
-	Arguments     wire.Value        `json:"arguments,omitzero"` // absent unless values are captured
+	Arguments     rawjson.Value     `json:"arguments,omitzero"` // absent unless values are captured
 	Labels        map[string]string `json:"labels,omitempty"`
 	Resumes       bool              `json:"resumes,omitzero"` // it lets a running call go on, and so gets no outcome of its own
 	Count         int64             `json:"count,omitzero"`   // of the refused requests that the record stands for

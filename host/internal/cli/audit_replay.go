@@ -10,14 +10,14 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/policytest"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/trial"
 )
 
 // replayReport counts every change, and lists the first of them.
 type replayReport struct {
-	Summary trial.Summary   `json:"summary"`
-	Changes []*trial.Change `json:"changes"`
+	Summary policytest.Summary   `json:"summary"`
+	Changes []*policytest.Change `json:"changes"`
 }
 
 func (a *app) auditReplayCommand() *cobra.Command {
@@ -50,7 +50,7 @@ func (a *app) auditReplayCommand() *cobra.Command {
 }
 
 func (a *app) replay(ctx context.Context, log *audit.Reader, r *rules.Rules, shown audit.Filter, limit int) (report replayReport, _ error) {
-	replay, err := trial.NewReplay(r)
+	replay, err := policytest.NewReplay(r)
 	if err != nil {
 		return report, err
 	}
@@ -104,14 +104,14 @@ func (a *app) printReplay(report replayReport) error {
 	return a.printUnjudged(s.Unjudged)
 }
 
-func verdictCell(v trial.Verdict) string {
+func verdictCell(v policytest.Verdict) string {
 	if v.WouldDeny != "" {
 		return "would deny: " + v.WouldDeny
 	}
 	return v.Code
 }
 
-func (a *app) printUnjudged(unjudged []trial.Unjudged) error {
+func (a *app) printUnjudged(unjudged []policytest.Unjudged) error {
 	if len(unjudged) == 0 {
 		return nil
 	}

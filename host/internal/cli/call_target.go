@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 )
 
 // connectionFlags say which gateway a command is a client of, and as whom.
@@ -112,7 +112,7 @@ var errGatewayNotRunning = errors.New("the gateway is not running; start it with
 
 func (f *connectionFlags) token(cfg *config.Config) (token, source string, err error) {
 	if f.tokenFile != "" {
-		token, err = auth.ReadToken(f.tokenFile)
+		token, err = grant.ReadToken(f.tokenFile)
 		if errors.Is(err, fs.ErrNotExist) { // the flag's value may be a token given by mistake
 			err = errors.New("--token-file names no file; give the path of a file that holds the token")
 		}
@@ -131,18 +131,18 @@ func (f *connectionFlags) token(cfg *config.Config) (token, source string, err e
 }
 
 func declaredGrantToken(cfg *config.Config, name string) (token, source string, err error) {
-	grant := cfg.Grants[name]
-	if grant == nil {
+	g := cfg.Grants[name]
+	if g == nil {
 		return "", "", fmt.Errorf("%s declares no grant %q; did you mean %q? For one made with 'grant create', pass --token-file or set TOOLGATE_TOKEN",
 			cfg.Path, name, diag.Nearest(name, cfg.GrantOrder))
 	}
-	token, err = auth.ReadToken(grant.TokenFile)
+	token, err = grant.ReadToken(g.TokenFile)
 	if errors.Is(err, fs.ErrNotExist) && cfg.Store != nil {
-		err = fmt.Errorf("grant %q has no token in %s; copy that file from the replica that first served the grant, or pass --token-file", name, grant.TokenFile)
+		err = fmt.Errorf("grant %q has no token in %s; copy that file from the replica that first served the grant, or pass --token-file", name, g.TokenFile)
 	} else if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("grant %q has no token yet, so the gateway is not running with it; 'toolgate serve' creates %s", name, grant.TokenFile)
+		err = fmt.Errorf("grant %q has no token yet, so the gateway is not running with it; 'toolgate serve' creates %s", name, g.TokenFile)
 	}
-	return token, grant.TokenFile, err
+	return token, g.TokenFile, err
 }
 
 // roots are the system's, the gateway's own certificates and those of --ca-file.

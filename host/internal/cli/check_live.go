@@ -7,8 +7,8 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // checkLive compares the named policies with one upstream or, without any,
@@ -43,7 +43,7 @@ func (a *app) compareLive(ctx context.Context, set *rules.Set, cfg *config.Confi
 		problems.Add(cfg.Position("upstreams", u.Name), "cannot list the tools of upstream %q: %v", u.Name, err)
 		return problems
 	}
-	schemas := map[string]wire.Value{}
+	schemas := map[string]rawjson.Value{}
 	for _, tool := range tools {
 		schemas[tool.Name] = tool.Definition.Get("inputSchema")
 	}

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
@@ -41,7 +41,7 @@ func checkWithGrants(ctx context.Context, set *rules.Set, whole, live bool) (pro
 }
 
 // labelsInUse is the labels of declared grants, created grants and identity rules.
-func labelsInUse(cfg *config.Config, created []*auth.Grant) []string {
+func labelsInUse(cfg *config.Config, created []*grant.Grant) []string {
 	all := map[string]string{}
 	for _, g := range cfg.Grants {
 		maps.Copy(all, g.Labels)
@@ -59,7 +59,7 @@ func labelsInUse(cfg *config.Config, created []*auth.Grant) []string {
 }
 
 // loadStoredPolicies loads the policies of created grants, as a reload does.
-func loadStoredPolicies(ctx context.Context, set *rules.Set, grants []*auth.Grant) (problems diag.Problems) {
+func loadStoredPolicies(ctx context.Context, set *rules.Set, grants []*grant.Grant) (problems diag.Problems) {
 	for _, g := range grants {
 		if g.Status() == "active" && !slices.Contains(set.Sources(), g.Policy) {
 			_, found := set.Load(ctx, g.Policy, diag.Position{File: "grant " + g.Name})
@@ -70,7 +70,7 @@ func loadStoredPolicies(ctx context.Context, set *rules.Set, grants []*auth.Gran
 }
 
 // storedGrants makes no store, and reaches a shared one only if live is set.
-func storedGrants(ctx context.Context, cfg *config.Config, live bool) ([]*auth.Grant, error) {
+func storedGrants(ctx context.Context, cfg *config.Config, live bool) ([]*grant.Grant, error) {
 	switch info, err := os.Stat(filepath.Join(cfg.DataDir, store.DatabaseFile)); {
 	case cfg.Store != nil:
 		if !live {
@@ -88,7 +88,7 @@ func storedGrants(ctx context.Context, cfg *config.Config, live bool) ([]*auth.G
 		return nil, err
 	}
 	defer s.Close()
-	grants, err := auth.New(auth.Options{Store: s, Declared: cfg.Grants})
+	grants, err := grant.New(grant.Options{Store: s, Declared: cfg.Grants})
 	if err != nil {
 		return nil, err
 	}

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/client/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
@@ -64,7 +64,7 @@ never contains it. Where it goes, and how to supply the token and trust the CA, 
 	return cmd
 }
 
-func (a *app) grantToConnect(ctx context.Context, name string) (none auth.View, _ error) {
+func (a *app) grantToConnect(ctx context.Context, name string) (none grant.View, _ error) {
 	grants, err := do(ctx, a, ops.ListGrants, ops.None{})
 	if err != nil {
 		return none, err
@@ -83,7 +83,7 @@ func (a *app) grantToConnect(ctx context.Context, name string) (none auth.View, 
 	return none, fmt.Errorf("there is no such grant; did you mean %q? 'toolgate grant list' shows them all", diag.Nearest(name, names))
 }
 
-func (f *connectionFlags) connectTarget(cfg *config.Config, grant auth.View) (connect.Target, error) {
+func (f *connectionFlags) connectTarget(cfg *config.Config, grant grant.View) (connect.Target, error) {
 	u, err := f.clientURL(cfg)
 	if err != nil {
 		return connect.Target{}, err
@@ -104,7 +104,7 @@ func (f *connectionFlags) clientURL(cfg *config.Config) (*url.URL, error) {
 	return connect.URL(cfg, listening)
 }
 
-func (a *app) warnOfConnecting(grant auth.View, t connect.Target, recipe connect.Recipe) {
+func (a *app) warnOfConnecting(grant grant.View, t connect.Target, recipe connect.Recipe) {
 	if status := grant.Status; status == "revoked" || status == "expired" {
 		fmt.Fprintf(a.stderr, "Warning: grant %q is %s, so the gateway will refuse its token.\n", grant.Name, status)
 	}

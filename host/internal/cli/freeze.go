@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
@@ -73,8 +73,8 @@ func (a *app) printUnfrozen(unfrozen ops.Unfrozen) {
 }
 
 // scopeFlags refuses an empty value, since an unset shell variable must not widen a scope.
-func scopeFlags(cmd *cobra.Command) *auth.Scope {
-	scope := new(auth.Scope)
+func scopeFlags(cmd *cobra.Command) *grant.Scope {
+	scope := new(grant.Scope)
 	once := func(into *string) func(string) error {
 		return func(value string) error {
 			if value == "" || *into != "" {
@@ -94,7 +94,7 @@ func scopeFlags(cmd *cobra.Command) *auth.Scope {
 	return scope
 }
 
-func (a *app) describeFreeze(f *auth.Freeze) string {
+func (a *app) describeFreeze(f *grant.Freeze) string {
 	cause := "by " + f.By
 	if f.Reason != "" {
 		cause = "because " + f.Reason
@@ -102,7 +102,7 @@ func (a *app) describeFreeze(f *auth.Freeze) string {
 	return fmt.Sprintf("%s, since %s, %s; to lift it: %s", f.Scope, f.Since.UTC().Format(time.RFC3339), cause, a.unfreezeLine(f.Scope))
 }
 
-func (a *app) unfreezeLine(scope auth.Scope) string {
+func (a *app) unfreezeLine(scope grant.Scope) string {
 	args := []string{"unfreeze"}
 	if scope.Restored {
 		args = append(args, "--restored")

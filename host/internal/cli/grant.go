@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
@@ -37,7 +37,7 @@ func (a *app) listGrants(cmd *cobra.Command, _ []string) error {
 	return a.printTable(rows)
 }
 
-func grantRow(g auth.View) []string {
+func grantRow(g grant.View) []string {
 	source, expires := "created", "never"
 	if g.Declared {
 		source = "declared"
@@ -62,7 +62,7 @@ func (a *app) grantRotateCommand() *cobra.Command {
 }
 
 // printGrantToken puts nothing but the token on stdout, so that it can be redirected.
-func (a *app) printGrantToken(verb string, g auth.View) (err error) {
+func (a *app) printGrantToken(verb string, g grant.View) (err error) {
 	switch {
 	case a.json:
 		err = a.printJSON(g)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -47,7 +47,7 @@ func grantOutput[T any](t *testing.T, line string) (value T) {
 	return value
 }
 
-func followGrants(t *testing.T) *auth.Directory {
+func followGrants(t *testing.T) *grant.Directory {
 	cfg, err := config.Load("gateway.toml")
 	if err != nil {
 		t.Fatal(err)
@@ -57,7 +57,7 @@ func followGrants(t *testing.T) *auth.Directory {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Close() })
-	d, err := auth.New(auth.Options{Store: s, Declared: cfg.Grants, Log: slog.New(slog.DiscardHandler)})
+	d, err := grant.New(grant.Options{Store: s, Declared: cfg.Grants, Log: slog.New(slog.DiscardHandler)})
 	if err == nil {
 		err = d.Follow(t.Context())
 	}
@@ -82,25 +82,25 @@ func TestGrantCommandsReachAGatewayThroughTheStore(t *testing.T) {
 		}
 		first, _ := runGrant(t, 0, "create bob --upstream sandbox")
 		works(first, true)
-		second := grantOutput[auth.View](t, "rotate bob").Token
+		second := grantOutput[grant.View](t, "rotate bob").Token
 		works(first, false)
 		works(second, true)
 		runGrant(t, 0, "revoke bob")
 		works(second, false)
 
-		token, _ := auth.ReadToken("alice.token")
+		token, _ := grant.ReadToken("alice.token")
 		works(token, false)
 		runGrant(t, 1, "rotate alice")
 		runGrant(t, 0, "rotate alice --reinstate")
-		token, _ = auth.ReadToken("alice.token")
+		token, _ = grant.ReadToken("alice.token")
 		works(token, true)
 	})
 }
 
 func TestGrantListShowsAllButTokens(t *testing.T) {
 	enterGrantFolder(t)
-	made := grantOutput[auth.View](t, "create bob --upstream sandbox --policy good.json --label team=a,b=c --expires 30d")
-	list := grantOutput[[]auth.View](t, "list")
+	made := grantOutput[grant.View](t, "create bob --upstream sandbox --policy good.json --label team=a,b=c --expires 30d")
+	list := grantOutput[[]grant.View](t, "list")
 	if len(list) != 2 || !list[0].Declared {
 		t.Fatalf("%+v", list)
 	}
@@ -143,7 +143,7 @@ func TestGrantRefusals(t *testing.T) {
 			t.Errorf("grant %s printed %q and %q, want %q", c.line, out, errs, c.says)
 		}
 	}
-	if list := grantOutput[[]auth.View](t, "list"); len(list) != 2 {
+	if list := grantOutput[[]grant.View](t, "list"); len(list) != 2 {
 		t.Errorf("a refused command left a grant: %+v", list)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
-	"github.com/toolgate-mcp/toolgate/host/internal/risk"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/risk"
 )
 
 const (

@@ -6,11 +6,10 @@ import (
 	"strings"
 
 	"github.com/BurntSushi/toml"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/risk"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/risk"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/policies"
 )
 
@@ -109,7 +108,7 @@ func starterTests(p *policy.Policy, report risk.Report) []byte {
 	for _, rating := range report.Tools {
 		if code, words := plainOutcome(p, rating.Tool); !shown[code] {
 			shown[code] = true
-			cases = append(cases, fmt.Sprintf(line, wire.Quote(rating.Tool+" "+words), wire.Quote(rating.Tool), code))
+			cases = append(cases, fmt.Sprintf(line, rawjson.Quote(rating.Tool+" "+words), rawjson.Quote(rating.Tool), code))
 		}
 	}
 	return fmt.Appendf(nil, starterTestsText, starterPolicyFile, strings.Join(cases, ",\n    "))
@@ -117,7 +116,7 @@ func starterTests(p *policy.Policy, report risk.Report) []byte {
 
 // plainOutcome is what a first call without arguments meets, or "" if handles, plugins or approval have a say.
 func plainOutcome(p *policy.Policy, tool string) (code, words string) {
-	call := &policy.Call{Tool: tool, Arguments: wire.Encode(struct{}{}), Grant: starterGrant}
+	call := &policy.Call{Tool: tool, Arguments: rawjson.Encode(struct{}{}), Grant: starterGrant}
 	if denial := p.Judge(call); denial != nil {
 		return string(denial.Code), "is denied"
 	}

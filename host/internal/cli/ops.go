@@ -9,9 +9,9 @@ import (
 	"os/user"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/control"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops/control"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 

@@ -10,12 +10,11 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
-	"github.com/toolgate-mcp/toolgate/host/internal/pin"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 func (a *app) pinCommand() *cobra.Command {
@@ -56,7 +55,7 @@ func (a *app) pin(ctx context.Context, cfg *config.Config, u *config.Upstream, f
 	if err != nil {
 		return err
 	}
-	definitions := map[string]wire.Value{}
+	definitions := map[string]rawjson.Value{}
 	for _, tool := range tools {
 		definitions[tool.Name] = tool.Definition
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/pin"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 type pinReport struct {
@@ -39,7 +39,7 @@ func (a *app) printPinReport(cfg *config.Config, r pinReport) error {
 			return err
 		}
 		lines = append(lines, fmt.Sprintf("To enforce it, set this under [upstreams.%s] in %s:", r.Upstream, cfg.Path),
-			"  pins = "+string(wire.Quote(path)))
+			"  pins = "+string(rawjson.Quote(path)))
 	}
 	for _, line := range lines {
 		if _, err := fmt.Fprintln(a.stdout, diag.Visible(line)); err != nil {

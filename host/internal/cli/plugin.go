@@ -8,11 +8,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/connect"
+	"github.com/toolgate-mcp/toolgate/host/internal/client/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/scaffold"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/plugindev"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/plugins"
 )
 
@@ -28,7 +27,7 @@ func (a *app) pluginNewCommand() *cobra.Command {
 		Short: "Start a plugin: a rule, its tests and the SDK",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			for _, lang := range scaffold.Languages() {
+			for _, lang := range plugindev.Languages() {
 				if strings.EqualFold(lang.Name, language) {
 					return a.newPlugin(filepath.Clean(args[0]), lang)
 				}
@@ -56,12 +55,12 @@ const pluginSteps = `Created a plugin in %[1]s. Its rule is %[2]s.
    "sandbox_session": { "plugins": [{ "use": "%[5]s" }] }
 `
 
-func (a *app) newPlugin(dir string, lang scaffold.Language) error {
-	module, err := pathFrom(filepath.Dir(a.configPath), filepath.Join(dir, scaffold.ModuleFile))
+func (a *app) newPlugin(dir string, lang plugindev.Language) error {
+	module, err := pathFrom(filepath.Dir(a.configPath), filepath.Join(dir, plugindev.ModuleFile))
 	if err != nil {
 		return err
 	}
-	files, err := scaffold.New(dir, lang)
+	files, err := plugindev.New(dir, lang)
 	if err != nil {
 		return err
 	}
@@ -70,7 +69,7 @@ func (a *app) newPlugin(dir string, lang scaffold.Language) error {
 		return a.printJSON(map[string]any{"dir": dir, "lang": lang.Name, "name": name, "files": files})
 	}
 	_, err = fmt.Fprintf(a.stdout, pluginSteps, diag.Visible(dir), diag.Visible(filepath.Join(dir, lang.RuleFile)),
-		diag.Visible(connect.ShellWord(dir)), diag.Visible(a.configPath), name, diag.Visible(string(wire.Quote(module))))
+		diag.Visible(connect.ShellWord(dir)), diag.Visible(a.configPath), name, diag.Visible(string(rawjson.Quote(module))))
 	return err
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
+	"github.com/toolgate-mcp/toolgate/host/internal/plugindev"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/scaffold"
 )
 
 // moduleFile is a plugin's module on disk.
@@ -26,7 +26,7 @@ type moduleFile struct {
 }
 
 func readModuleIn(dir string, built bool) (moduleFile, error) {
-	file := filepath.Join(dir, scaffold.ModuleFile)
+	file := filepath.Join(dir, plugindev.ModuleFile)
 	wasm, err := rules.ReadWasm(file)
 	return moduleFile{file, len(wasm), fmt.Sprintf("%x", sha256.Sum256(wasm)), built, wasm}, err
 }
@@ -53,7 +53,7 @@ func (a *app) pluginBuildCommand() *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := folderArgument(args)
-			if err := scaffold.Build(cmd.Context(), dir, a.stderr); err != nil {
+			if err := plugindev.Build(cmd.Context(), dir, a.stderr); err != nil {
 				return err
 			}
 			module, err := readModuleIn(dir, true)
@@ -76,21 +76,21 @@ func (a *app) pluginTestCommand() *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := folderArgument(args)
-			cases, err := scaffold.ReadCases(filepath.Join(dir, scaffold.CasesFile))
+			cases, err := plugindev.ReadCases(filepath.Join(dir, plugindev.CasesFile))
 			if errors.Is(err, os.ErrNotExist) {
-				return fmt.Errorf("%s has no %s, so nothing would be tested; toolgate plugin new writes an example", dir, scaffold.CasesFile)
+				return fmt.Errorf("%s has no %s, so nothing would be tested; toolgate plugin new writes an example", dir, plugindev.CasesFile)
 			} else if err != nil {
 				return err
 			}
-			err = scaffold.Build(cmd.Context(), dir, a.stderr)
-			if err != nil && !errors.Is(err, scaffold.ErrNoSource) {
+			err = plugindev.Build(cmd.Context(), dir, a.stderr)
+			if err != nil && !errors.Is(err, plugindev.ErrNoSource) {
 				return err
 			}
 			module, err := readModuleIn(dir, err == nil)
 			if err != nil {
 				return err
 			}
-			outcomes, err := scaffold.Run(cmd.Context(), plugin.Spec{Name: pluginName(dir), Wasm: module.wasm}, cases, a.stderr)
+			outcomes, err := plugindev.Run(cmd.Context(), plugin.Spec{Name: pluginName(dir), Wasm: module.wasm}, cases, a.stderr)
 			if err != nil {
 				return err
 			}
@@ -99,7 +99,7 @@ func (a *app) pluginTestCommand() *cobra.Command {
 	}
 }
 
-func (a *app) reportCases(module moduleFile, outcomes []scaffold.Outcome) (err error) {
+func (a *app) reportCases(module moduleFile, outcomes []plugindev.Outcome) (err error) {
 	failed := 0
 	for _, outcome := range outcomes {
 		if !outcome.Passed {
@@ -121,7 +121,7 @@ func (a *app) reportCases(module moduleFile, outcomes []scaffold.Outcome) (err e
 	return err
 }
 
-func (a *app) printOutcome(o scaffold.Outcome) {
+func (a *app) printOutcome(o plugindev.Outcome) {
 	took := "-"
 	if o.Got != nil {
 		took = fmt.Sprintf("%.0f µs", o.Microseconds)

@@ -11,18 +11,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/policytest"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/trial"
 )
 
 const testFileSuffix = ".test.json"
 
 // testedFile is how one test file went. One with problems has no cases.
 type testedFile struct {
-	File     string         `json:"file"`
-	Passed   bool           `json:"passed"`
-	Problems []diag.Problem `json:"problems"`
-	Cases    []trial.Result `json:"cases"`
+	File     string              `json:"file"`
+	Passed   bool                `json:"passed"`
+	Problems []diag.Problem      `json:"problems"`
+	Cases    []policytest.Result `json:"cases"`
 }
 
 func (a *app) testCommand() *cobra.Command {
@@ -93,7 +93,7 @@ func (a *app) runTestFiles(ctx context.Context, files []string) (tested []tested
 }
 
 func runTestFile(ctx context.Context, set *rules.Set, path string, brokenConfig diag.Problems) (testedFile, error) {
-	file, problems := trial.ReadFile(path)
+	file, problems := policytest.ReadFile(path)
 	if file == nil {
 		return testedFile{File: path, Problems: problems}, nil
 	}
@@ -105,7 +105,7 @@ func runTestFile(ctx context.Context, set *rules.Set, path string, brokenConfig 
 		return testedFile{File: path, Problems: problems}, nil
 	}
 	cases, err := file.Run(ctx, r)
-	failed := slices.ContainsFunc(cases, func(c trial.Result) bool { return !c.Passed })
+	failed := slices.ContainsFunc(cases, func(c policytest.Result) bool { return !c.Passed })
 	return testedFile{File: path, Passed: !failed, Cases: cases}, err
 }
 
@@ -144,7 +144,7 @@ func (a *app) printTestedFile(file testedFile) {
 	fmt.Fprintf(a.stdout, "%s: %d passed, %d failed%s\n", diag.Visible(file.File), len(file.Cases)-failed, failed, note)
 }
 
-func (a *app) printFailedCase(c trial.Result) {
+func (a *app) printFailedCase(c policytest.Result) {
 	const longest = 2000
 	line := func(format string, args ...any) {
 		fmt.Fprintln(a.stdout, diag.Visible(diag.Clip(fmt.Sprintf(format, args...), longest)))

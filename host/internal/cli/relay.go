@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/relay"
+	"github.com/toolgate-mcp/toolgate/host/internal/client/relay"
 )
 
 func (a *app) relayCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
-	"github.com/toolgate-mcp/toolgate/host/internal/risk"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/risk"
 )
 
 func (a *app) scanCommand() *cobra.Command {

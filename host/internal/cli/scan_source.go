@@ -7,10 +7,9 @@ import (
 
 	"github.com/BurntSushi/toml"
 	"github.com/spf13/cobra"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // serverSource is how a command line names a server.
@@ -32,7 +31,7 @@ func (s *serverSource) addFlags(cmd *cobra.Command) {
 
 // sourceTools reaches the server that the flags and args name, and returns it, with
 // each ${VAR} as written, and its tools' definitions.
-func (a *app) sourceTools(cmd *cobra.Command, s *serverSource, args []string) (*config.Upstream, []wire.Value, error) {
+func (a *app) sourceTools(cmd *cobra.Command, s *serverSource, args []string) (*config.Upstream, []rawjson.Value, error) {
 	if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
 		return nil, nil, usagef("put -- before the server's command, as in: %s -- node server.js", cmd.CommandPath())
 	}
@@ -51,9 +50,9 @@ func (a *app) sourceTools(cmd *cobra.Command, s *serverSource, args []string) (*
 	return u, definitions, err
 }
 
-func (a *app) definitionsOf(ctx context.Context, cfg *config.Config, u *config.Upstream) ([]wire.Value, error) {
+func (a *app) definitionsOf(ctx context.Context, cfg *config.Config, u *config.Upstream) ([]rawjson.Value, error) {
 	tools, err := a.listTools(ctx, cfg, u)
-	definitions := make([]wire.Value, len(tools))
+	definitions := make([]rawjson.Value, len(tools))
 	for i, tool := range tools {
 		definitions[i] = tool.Definition
 	}

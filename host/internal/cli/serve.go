@@ -48,7 +48,7 @@ func (a *app) serve(log *slog.Logger) error {
 	defer signal.Stop(signals)
 	running, stop := context.WithCancel(context.Background())
 	defer stop()
-	impatient, giveUp := context.WithCancel(context.Background())
+	forced, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	go func() {
 		<-signals
@@ -69,5 +69,5 @@ func (a *app) serve(log *slog.Logger) error {
 			s.Reload(running)
 		}
 	}()
-	return s.Run(running, impatient)
+	return s.Run(running, forced)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
@@ -72,7 +72,7 @@ func gatewayState(s ops.Status) string {
 	switch {
 	case s.Unready != "":
 		return s.Unready
-	case slices.ContainsFunc(s.Frozen, func(f *auth.Freeze) bool { return f.Restored || f.IsZero() }):
+	case slices.ContainsFunc(s.Frozen, func(f *grant.Freeze) bool { return f.Restored || f.IsZero() }):
 		return "frozen"
 	case len(s.Frozen) > 0:
 		return "serving, in part frozen"

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/connect"
+	"github.com/toolgate-mcp/toolgate/host/internal/client/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/server"
 )

@@ -2,15 +2,15 @@ package endpoint
 
 import (
 	"github.com/mark3labs/mcp-go/mcp"
-
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // serverCapabilities is what the upstream offers, less what the policy closes.
-func serverCapabilities(offered wire.Value, r *rules.Rules) wire.Value {
+func serverCapabilities(offered rawjson.Value, r *rules.Rules) rawjson.Value {
 	// A reload changes the tools, whatever the upstream does.
-	offered = withoutTasks(offered).With("tools", offered.Get("tools").With("listChanged", wire.Yes))
+	offered = withoutTasks(offered).With("tools", offered.Get("tools").With("listChanged", rawjson.Yes))
 	for capability, methods := range map[string][]mcp.MCPMethod{
 		"resources":   {mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList, mcp.MethodResourcesRead, mcp.MethodResourcesSubscribe},
 		"prompts":     {mcp.MethodPromptsList, mcp.MethodPromptsGet},
@@ -36,9 +36,9 @@ func serverCapabilities(offered wire.Value, r *rules.Rules) wire.Value {
 }
 
 // clientCapabilities is what the client declares, less what the policy closes.
-func clientCapabilities(declared wire.Value, r *rules.Rules) wire.Value {
+func clientCapabilities(declared rawjson.Value, r *rules.Rules) rawjson.Value {
 	declared = withoutTasks(declared)
-	for method, capability := range wire.QuestionCapabilities {
+	for method, capability := range wire.InputRequestCapabilities {
 		if declared.Get(capability) != nil && !r.Opens(method) {
 			declared = declared.With(capability, nil)
 		}
@@ -48,19 +48,19 @@ func clientCapabilities(declared wire.Value, r *rules.Rules) wire.Value {
 
 // withoutTasks leaves out tasks in both their forms: a task's result is fetched
 // apart from its call, and would pass by the gate.
-func withoutTasks(capabilities wire.Value) wire.Value {
+func withoutTasks(capabilities rawjson.Value) rawjson.Value {
 	return withoutMember(capabilities.With("tasks", nil), "extensions", "io.modelcontextprotocol/tasks")
 }
 
-func withoutMember(capabilities wire.Value, capability, member string) wire.Value {
+func withoutMember(capabilities rawjson.Value, capability, member string) rawjson.Value {
 	if capabilities.Get(capability).Get(member) == nil {
 		return capabilities
 	}
 	return capabilities.With(capability, capabilities.Get(capability).With(member, nil))
 }
 
-func opensQuestions(r *rules.Rules) bool {
-	for method := range wire.QuestionCapabilities {
+func opensInputRequests(r *rules.Rules) bool {
+	for method := range wire.InputRequestCapabilities {
 		if r.Opens(method) {
 			return true
 		}
@@ -68,42 +68,42 @@ func opensQuestions(r *rules.Rules) bool {
 	return false
 }
 
-// declares reports whether a client has the capability behind a question. A
+// declares reports whether a client has the capability behind an input request. A
 // method that we do not know needs none.
-func declares(capabilities wire.Value, method string) bool {
-	capability, known := wire.QuestionCapabilities[method]
+func declares(capabilities rawjson.Value, method string) bool {
+	capability, known := wire.InputRequestCapabilities[method]
 	return !known || !capabilities.Get(capability).Missing()
 }
 
-// checkQuestions refuses the questions that a client may not or cannot be asked.
-func checkQuestions(requests, capabilities wire.Value, r *rules.Rules) error {
-	const maxQuestions = 64
+// checkInputRequests refuses the input requests that a client may not or cannot be asked.
+func checkInputRequests(requests, capabilities rawjson.Value, r *rules.Rules) error {
+	const maxInputRequests = 64
 	count := 0
-	for _, question := range requests.Members() {
-		named, lookalike := question.Lookup("method")
+	for _, inputRequest := range requests.Members() {
+		named, lookalike := inputRequest.Lookup("method")
 		method := named.Text()
-		if count++; count > maxQuestions {
-			return wire.Errorf(wire.CodePastBound, "it asked more than %d questions at once", maxQuestions)
+		if count++; count > maxInputRequests {
+			return wire.Errorf(wire.CodePastBound, "it asked more than %d questions at once", maxInputRequests)
 		}
-		if lookalike != "" || !isQuestion(method) || !r.Opens(method) {
+		if lookalike != "" || !isInputRequest(method) || !r.Opens(method) {
 			return wire.Errorf(wire.CodeRefused, "the policy does not open %q under \"methods\"", method)
 		}
 		if !declares(capabilities, method) {
-			capability := wire.QuestionCapabilities[method]
+			capability := wire.InputRequestCapabilities[method]
 			missing := wire.Errorf(mcp.MISSING_REQUIRED_CLIENT_CAPABILITY, "the client has not declared the capability %q", capability)
-			missing.Data = wire.Empty.With("requiredCapabilities", wire.Empty.With(capability, wire.Empty))
+			missing.Data = rawjson.Empty.With("requiredCapabilities", rawjson.Empty.With(capability, rawjson.Empty))
 			return missing
 		}
 	}
 	return nil
 }
 
-// isQuestion keeps a server from using, in reverse, a method that is open for clients.
-func isQuestion(method string) bool {
+// isInputRequest keeps a server from using, in reverse, a method that is open for clients.
+func isInputRequest(method string) bool {
 	return method != "" && method != wire.CallTool && method != wire.ListTools && method != wire.Initialize
 }
 
 // wanted reports whether a client that asked for logs from level up gets a notification.
-func wanted(method string, params wire.Value, level string) bool {
+func wanted(method string, params rawjson.Value, level string) bool {
 	return method != wire.LogMessage || wire.Severity(params.Get("level").Text()) >= wire.Severity(level)
 }

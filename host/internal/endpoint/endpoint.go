@@ -15,21 +15,21 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // Options are the parts that an Endpoint stands on.
 type Options struct {
 	Current func() *rules.Set // the Set in force, held for the caller
 	Settled func() *rules.Set // the same, once no reload is under way
-	// Authenticate finds a bearer token's grant; an auth.ErrBadToken means 401.
-	Authenticate func(req *http.Request, token string) (*auth.Grant, error)
+	// Authenticate finds a bearer token's grant; an grant.ErrBadToken means 401.
+	Authenticate func(req *http.Request, token string) (*grant.Grant, error)
 	Challenge    func(req *http.Request) string // the WWW-Authenticate of a 401
 	Gate         *gate.Gate
 	Upstreams    *upstream.Pool
@@ -40,9 +40,9 @@ type Options struct {
 // Endpoint serves /mcp.
 type Endpoint struct {
 	Options
-	budget  *budget.Budget
-	tenants sync.Map // a grant's context to its *tenant
-	errands sync.WaitGroup
+	budget       *budget.Budget
+	grantStates  sync.Map // a grant's context to its *grantState
+	pendingCalls sync.WaitGroup
 
 	serving  context.Context // ends streams that belong to no call
 	drain    context.CancelFunc
@@ -75,7 +75,7 @@ func (e *Endpoint) Abort() {
 }
 
 // Wait returns once the calls that outlive their HTTP request have ended.
-func (e *Endpoint) Wait() { e.errands.Wait() }
+func (e *Endpoint) Wait() { e.pendingCalls.Wait() }
 
 // rejection is an error that has an HTTP status of its own.
 type rejection struct {
@@ -119,7 +119,7 @@ func (r *request) serve() (wire.Reply, error) {
 	} else if err != nil {
 		return wire.Reply{}, err
 	}
-	if err := r.tenant.pace(r.bounds()); err != nil {
+	if err := r.grantState.pace(r.bounds()); err != nil {
 		return wire.Reply{}, err
 	}
 	switch r.http.Method {
@@ -190,7 +190,7 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 		return reject(http.StatusUnauthorized, wire.CodeRefused, "send a grant's token as Authorization: Bearer TOKEN")
 	}
 	r.grant, err = r.Authenticate(r.http, strings.TrimSpace(token))
-	if errors.Is(err, auth.ErrBadToken) {
+	if errors.Is(err, grant.ErrBadToken) {
 		r.out.Header().Set("WWW-Authenticate", r.Challenge(r.http)+`, error="invalid_token"`)
 		return reject(http.StatusUnauthorized, wire.CodeRefused, "%v", err)
 	}
@@ -226,7 +226,7 @@ func (r *request) bind(namedUpstream string) (err error) {
 		opener = r.rules
 	}
 	r.settings = r.set.Config
-	r.tenant, r.pins, r.timeout = r.tenantOf(r.grant), r.set.Pins(u.Name), u.Timeout
+	r.grantState, r.pins, r.timeout = r.stateOf(r.grant), r.set.Pins(u.Name), u.Timeout
 	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Claim: &r.claim, Opener: opener}
 	return nil
 }
@@ -242,10 +242,10 @@ func (r *request) read() (err error) {
 	if encoding := r.http.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return reject(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "the body must not be compressed")
 	}
-	if err := r.tenant.reading.enter(r.bounds()); err != nil {
+	if err := r.grantState.reading.enter(r.bounds()); err != nil {
 		return err
 	}
-	defer r.tenant.reading.leave()
+	defer r.grantState.reading.leave()
 	body, err := wire.ReadBodyInto(&r.claim.Body, r.http.Body, r.http.ContentLength, r.bounds().RequestSize)
 	if errors.Is(err, wire.ErrTooLarge) {
 		return reject(http.StatusRequestEntityTooLarge, wire.CodePastBound, "the request is larger than bounds.request_size, %d bytes", r.bounds().RequestSize)
@@ -259,8 +259,8 @@ func (r *request) read() (err error) {
 	}
 	r.http.Body.Close() // or net/http would look for more of it
 	if r.large = len(body) > budget.Small; r.large {
-		r.tenant.working.Lock()
-		defer r.tenant.working.Unlock()
+		r.grantState.working.Lock()
+		defer r.grantState.working.Unlock()
 	}
 	if r.message, err = wire.ReadClient(body, r.bounds().JSONDepth); err != nil {
 		return rejection{http.StatusBadRequest, err}

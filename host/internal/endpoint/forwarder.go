@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -11,13 +12,13 @@ import (
 // forwarder is the upstream as the gate sees it for one call.
 type forwarder struct {
 	route     upstream.Route // a copy, since it may be tied to a process
-	params    wire.Value
-	arguments wire.Value
+	params    rawjson.Value
+	arguments rawjson.Value
 	client    upstream.Client
 }
 
 // toolCall prepares a call for the gate. The caller must untie the route.
-func (r *request) toolCall(params wire.Value, client upstream.Client) (*gate.Call, *upstream.Route, error) {
+func (r *request) toolCall(params rawjson.Value, client upstream.Client) (*gate.Call, *upstream.Route, error) {
 	tool, arguments, err := wire.ToolCall(params)
 	if err != nil {
 		return nil, nil, err
@@ -25,14 +26,14 @@ func (r *request) toolCall(params wire.Value, client upstream.Client) (*gate.Cal
 	f := &forwarder{route: r.route, params: params, arguments: arguments, client: client}
 	return &gate.Call{
 		Tool: tool, Arguments: arguments, Grant: r.grant, Rules: r.rules, Pins: r.pins,
-		Session: r.route.Session, Client: r.client, Upstream: f, Timeout: r.timeout, Lifetime: r.tenant.ctx,
+		Session: r.route.Session, Client: r.client, Upstream: f, Timeout: r.timeout, Lifetime: r.grantState.ctx,
 		Capture: r.settings.AuditArguments, Approval: r.settings.Approvals,
 	}, &f.route, nil
 }
 
 // callTool takes a call through the gate, which may hold it for a person and
 // then want it afresh.
-func (r *request) callTool(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
+func (r *request) callTool(ctx context.Context, params rawjson.Value, client upstream.Client) (wire.Reply, error) {
 	call, route, err := r.toolCall(params, client)
 	if err != nil {
 		return wire.Reply{}, err
@@ -64,7 +65,7 @@ func (r *request) callTool(ctx context.Context, params wire.Value, client upstre
 	return r.Gate.Call(ctx, call)
 }
 
-func (f *forwarder) Definition(ctx context.Context, name string) (wire.Value, error) {
+func (f *forwarder) Definition(ctx context.Context, name string) (rawjson.Value, error) {
 	// What is checked must be what runs, not what a process before it declared.
 	if _, err := f.route.Tie(ctx); err != nil {
 		return nil, err
@@ -78,7 +79,7 @@ func (f *forwarder) Definition(ctx context.Context, name string) (wire.Value, er
 
 func (f *forwarder) Process(ctx context.Context) (string, error) { return f.route.Tie(ctx) }
 
-func (f *forwarder) Forward(ctx context.Context, arguments wire.Value) (wire.Reply, error) {
+func (f *forwarder) Forward(ctx context.Context, arguments rawjson.Value) (wire.Reply, error) {
 	params := f.params
 	if string(arguments) != string(f.arguments) {
 		params = params.With("arguments", arguments)

@@ -60,16 +60,16 @@ upstreams.u = { command = ["sh", "server.sh"], write = ["notes"], policy = "poli
 
 // stormCall makes one call of either era, and returns what it read before it hung up.
 func stormCall(client *http.Client, url string, grant int, random *rand.Rand) string {
-	tool, patience := []string{"crash", "hold", "hold", "run", "run", "run", "run", "run"}[random.IntN(8)], time.Minute
+	tool, timeout := []string{"crash", "hold", "hold", "run", "run", "run", "run", "run"}[random.IntN(8)], time.Minute
 	if tool == "hold" || random.IntN(4) == 0 {
-		patience = time.Duration(random.IntN(20_000)) * time.Microsecond
+		timeout = time.Duration(random.IntN(20_000)) * time.Microsecond
 	}
 	header, meta := http.Header{"Authorization": {"Bearer " + stormToken(grant)}, "Content-Type": {"application/json"}}, ""
 	if random.IntN(2) == 0 {
 		header["Mcp-Protocol-Version"], header["Mcp-Method"], header["Mcp-Name"] = []string{"2026-07-28"}, []string{"tools/call"}, []string{tool}
 		meta = `"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}`
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, url+"/mcp", // the URL is valid
 		strings.NewReader(fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"_meta":{%s}}}`, tool, meta)))

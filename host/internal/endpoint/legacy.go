@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -38,7 +38,7 @@ func (r *request) serveLegacy() (wire.Reply, error) {
 }
 
 func (r *request) answerLegacy(ctx context.Context, s *session) (wire.Reply, error) {
-	done := wire.Reply{Result: wire.Empty}
+	done := wire.Reply{Result: rawjson.Empty}
 	switch m := r.message; m.Method {
 	case wire.Initialize:
 		return r.initialize(ctx)
@@ -56,7 +56,7 @@ func (r *request) answerLegacy(ctx context.Context, s *session) (wire.Reply, err
 		return wire.Reply{}, errState()
 	}
 	reply, err := r.relay(ctx, params, &legacyClient{session: s, out: r.out, rules: r.rules})
-	if structured := reply.Result.Get("structuredContent"); structured != nil && structured.Kind() != wire.Object {
+	if structured := reply.Result.Get("structuredContent"); structured != nil && structured.Kind() != rawjson.Object {
 		reply.Result = reply.Result.With("structuredContent", nil) // this era's clients refuse the whole result
 	}
 	return reply, err
@@ -69,7 +69,7 @@ func (r *request) initialize(ctx context.Context) (wire.Reply, error) {
 		return wire.Reply{}, err
 	}
 	version := mcp.NegotiateLegacyVersion(r.message.Params.Get("protocolVersion").Text())
-	return wire.Reply{Result: info.Extra.With("protocolVersion", wire.Quote(version)).
+	return wire.Reply{Result: info.Extra.With("protocolVersion", rawjson.Quote(version)).
 		With("capabilities", serverCapabilities(info.Capabilities, r.rules)).
 		With("serverInfo", info.Server)}, nil
 }
@@ -107,7 +107,7 @@ func (r *request) changeSubscription(ctx context.Context, s *session) error {
 	return nil
 }
 
-// takeLegacy takes a notification, or the answer to a question.
+// takeLegacy takes a notification, or the answer to an input request.
 func (r *request) takeLegacy(s *session) error {
 	switch m := r.message; {
 	case m.Method == "":

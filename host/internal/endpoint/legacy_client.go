@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -22,7 +23,7 @@ func (c *legacyClient) policy() *rules.Rules {
 	if c.rules != nil {
 		return c.rules
 	}
-	return c.session.tenant.rules()
+	return c.session.grantState.rules()
 }
 
 func (c *legacyClient) state() (logLevel string, standing *stream) {
@@ -51,7 +52,7 @@ func (c *legacyClient) send(m *wire.Message) bool {
 	return c.out != nil && c.out.send(m) || standing != nil && standing.send(m)
 }
 
-func (c *legacyClient) Notify(method string, params wire.Value) {
+func (c *legacyClient) Notify(method string, params rawjson.Value) {
 	if r := c.policy(); r != nil && r.Opens(method) && wanted(method, params, c.LogLevel()) {
 		c.send(&wire.Message{Method: method, Params: params})
 	}
@@ -64,18 +65,18 @@ func (c *legacyClient) Answers(method string) bool {
 	return reachable && r != nil && r.Opens(method) && declares(c.session.capabilities, method)
 }
 
-// Ask puts the questions one after another, as requests of our own.
-func (c *legacyClient) Ask(ctx context.Context, q upstream.Questions) (wire.Value, error) {
+// Ask puts the input requests one after another, as requests of our own.
+func (c *legacyClient) Ask(ctx context.Context, q upstream.InputRequests) (rawjson.Value, error) {
 	r := c.policy()
 	if r == nil {
 		return nil, errors.New("the grant's policy does not load")
 	}
-	if err := checkQuestions(q.Requests, c.session.capabilities, r); err != nil {
+	if err := checkInputRequests(q.Requests, c.session.capabilities, r); err != nil {
 		return nil, err
 	}
-	answers := wire.Empty
-	for key, question := range q.Requests.Members() {
-		result, err := c.askOne(ctx, question.Get("method").Text(), question.Get("params"))
+	answers := rawjson.Empty
+	for key, inputRequest := range q.Requests.Members() {
+		result, err := c.askOne(ctx, inputRequest.Get("method").Text(), inputRequest.Get("params"))
 		if err != nil {
 			return nil, err
 		}
@@ -84,13 +85,13 @@ func (c *legacyClient) Ask(ctx context.Context, q upstream.Questions) (wire.Valu
 	return answers, nil
 }
 
-func (c *legacyClient) askOne(ctx context.Context, method string, params wire.Value) (wire.Value, error) {
-	s, id, answered := c.session, wire.Quote(rand.Text()), make(chan answer, 1)
+func (c *legacyClient) askOne(ctx context.Context, method string, params rawjson.Value) (rawjson.Value, error) {
+	s, id, answered := c.session, rawjson.Quote(rand.Text()), make(chan answer, 1)
 	if params.Get("mode").Text() == "url" && params.Get("elicitationId") == nil {
 		params = params.With("elicitationId", id) // this era requires one
 	}
 	s.mu.Lock()
-	s.questions[string(id)] = answered
+	s.inputRequests[string(id)] = answered
 	s.mu.Unlock()
 	defer func() {
 		s.takeAnswer(id, answer{})
@@ -103,24 +104,24 @@ func (c *legacyClient) askOne(ctx context.Context, method string, params wire.Va
 	case reply := <-answered:
 		context.AfterFunc(ctx, reply.room.Release) // by then it has gone to the upstream
 		return reply.Result, reply.Err()
-	case <-s.tenant.ctx.Done():
-		return nil, context.Cause(s.tenant.ctx)
+	case <-s.grantState.ctx.Done():
+		return nil, context.Cause(s.grantState.ctx)
 	case <-ctx.Done():
-		c.send(&wire.Message{Method: wire.Cancelled, Params: wire.Empty.With("requestId", id)})
+		c.send(&wire.Message{Method: wire.Cancelled, Params: rawjson.Empty.With("requestId", id)})
 		return nil, context.Cause(ctx)
 	}
 }
 
-// takeAnswer closes the question with that id, if this session was asked it.
-func (s *session) takeAnswer(id wire.Value, a answer) {
+// takeAnswer closes the input request with that id, if this session was asked it.
+func (s *session) takeAnswer(id rawjson.Value, a answer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	answered := s.questions[string(id)]
+	answered := s.inputRequests[string(id)]
 	if answered == nil {
 		a.room.Release()
 		return
 	}
 	answered <- a
 	close(answered)
-	delete(s.questions, string(id))
+	delete(s.inputRequests, string(id))
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -36,12 +36,12 @@ func (r *request) serveModern() (wire.Reply, error) {
 		if m.Method == wire.Listen {
 			return r.subscribe()
 		}
-		return r.runErrand(profile, r.discover)
+		return r.runPendingCall(profile, r.discover)
 	}
 	if m.Params.Get("requestState") != nil {
 		return r.resume(profile)
 	}
-	return r.relayErrand(profile, m.Params)
+	return r.relayPendingCall(profile, m.Params)
 }
 
 // checkModern holds a request to its _meta, and its headers to its body. The
@@ -52,7 +52,7 @@ func (r *request) checkModern() (profile upstream.Profile, err error) {
 	version, capabilities := meta.Get(mcp.MetaKeyProtocolVersion).Text(), meta.Get(mcp.MetaKeyClientCapabilities)
 	level := meta.Get(mcp.MetaKeyLogLevel)
 	switch {
-	case version == "" || capabilities.Kind() != wire.Object:
+	case version == "" || capabilities.Kind() != rawjson.Object:
 		return profile, reject(http.StatusBadRequest, mcp.INVALID_PARAMS, "_meta needs %s and %s", mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientCapabilities)
 	case header.Get(mcp.HeaderProtocolVersion) != version:
 		return profile, errHeader(mcp.HeaderMismatchError{Header: mcp.HeaderProtocolVersion, Reason: "it must be sent, with the version in _meta, and so must Mcp-Method and, for a named tool, prompt or resource, Mcp-Name"})
@@ -107,7 +107,7 @@ func errHeader(err error) error {
 func errVersion(requested string) error {
 	requested = diag.Clip(requested, 64)
 	err := wire.Errorf(mcp.UNSUPPORTED_PROTOCOL_VERSION, "protocol version %q is not supported in this form", requested)
-	err.Data = wire.Encode(map[string]any{"supported": mcp.ValidProtocolVersions, "requested": requested})
+	err.Data = rawjson.Encode(map[string]any{"supported": mcp.ValidProtocolVersions, "requested": requested})
 	return rejection{http.StatusBadRequest, err}
 }
 
@@ -116,7 +116,7 @@ func (r *request) discover(ctx context.Context, _ upstream.Client) (wire.Reply, 
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	return wire.Reply{Result: info.Extra.With("supportedVersions", wire.Encode(mcp.ValidProtocolVersions)).
+	return wire.Reply{Result: info.Extra.With("supportedVersions", rawjson.Encode(mcp.ValidProtocolVersions)).
 		With("capabilities", serverCapabilities(info.Capabilities, r.rules)).
 		WithMeta(mcp.MetaKeyServerInfo, info.Server)}, nil
 }
@@ -135,21 +135,21 @@ func modernReply(method string, reply wire.Reply) (int, wire.Reply) {
 	case mcp.HEADER_MISMATCH, mcp.MISSING_REQUIRED_CLIENT_CAPABILITY, mcp.UNSUPPORTED_PROTOCOL_VERSION:
 		return http.StatusBadRequest, reply
 	case mcp.RESOURCE_NOT_FOUND:
-		reply.Error = reply.Error.With("code", wire.Encode(mcp.INVALID_PARAMS))
+		reply.Error = reply.Error.With("code", rawjson.Encode(mcp.INVALID_PARAMS))
 	case mcp.URL_ELICITATION_REQUIRED: // this era forbids the code; the data still has the URL
-		reply.Error = reply.Error.With("code", wire.Encode(wire.CodeUpstreamFailed))
+		reply.Error = reply.Error.With("code", rawjson.Encode(wire.CodeUpstreamFailed))
 	}
 	if reply.Result == nil {
 		return http.StatusOK, reply
 	}
-	kind, changes := reply.Result.Get("resultType"), wire.Value(nil)
+	kind, changes := reply.Result.Get("resultType"), rawjson.Value(nil)
 	if kind == nil {
 		changes = complete
 	}
 	if kind.Text() != "input_required" && slices.Contains(cacheable, mcp.MCPMethod(method)) {
-		changes = changes.With("cacheScope", wire.Quote("private")) // it depends on the grant
+		changes = changes.With("cacheScope", rawjson.Quote("private")) // it depends on the grant
 		if reply.Result.Get("ttlMs") == nil {
-			changes = changes.With("ttlMs", wire.Value("0"))
+			changes = changes.With("ttlMs", rawjson.Value("0"))
 		}
 	}
 	if changes != nil {
@@ -158,4 +158,4 @@ func modernReply(method string, reply wire.Reply) (int, wire.Reply) {
 	return http.StatusOK, reply
 }
 
-var complete = wire.Value(`{"resultType":"complete"}`)
+var complete = rawjson.Value(`{"resultType":"complete"}`)

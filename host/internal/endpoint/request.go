@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
-	"github.com/toolgate-mcp/toolgate/host/internal/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // request is one HTTP request. Its fields are filled in as it passes the door.
@@ -26,20 +26,20 @@ type request struct {
 	out    *stream
 	set    *rules.Set // nil once it has been let go
 
-	settings *config.Config // the Set's, for an errand that outlives the request
-	grant    *auth.Grant
-	rules    *rules.Rules
-	pins     *pin.Pins
-	timeout  time.Duration // the upstream's
-	tenant   *tenant
-	route    upstream.Route
+	settings   *config.Config // the Set's, for a pending call that outlives the request
+	grant      *grant.Grant
+	rules      *rules.Rules
+	pins       *pin.Pins
+	timeout    time.Duration // the upstream's
+	grantState *grantState
+	route      upstream.Route
 
 	message *wire.Message
 	modern  bool
 	hasSlot bool
 	large   bool
 	claim   budget.Claim
-	resumed *budget.Claim // of the errand that this request took up
+	resumed *budget.Claim // of the pending call that this request took up
 }
 
 // releaseSet is also called early by streams that outlive reloads.
@@ -95,7 +95,7 @@ func (r *request) respond(reply wire.Reply, err error) {
 	if r.modern && status == http.StatusOK {
 		status, reply = modernReply(r.message.Method, reply)
 	}
-	id := wire.Value("null")
+	id := rawjson.Value("null")
 	if r.message != nil && r.message.IsRequest() {
 		id = r.message.ID
 	}
@@ -111,8 +111,8 @@ func emptyStatus(method string) int {
 }
 
 // relay serves the requests that mean the same in both eras.
-func (r *request) relay(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
-	if params.Get("inputResponses") != nil && !opensQuestions(r.rules) {
+func (r *request) relay(ctx context.Context, params rawjson.Value, client upstream.Client) (wire.Reply, error) {
+	if params.Get("inputResponses") != nil && !opensInputRequests(r.rules) {
 		params = params.With("inputResponses", nil)
 	}
 	switch method := r.message.Method; {
@@ -144,11 +144,11 @@ func (r *request) info(ctx context.Context) (upstream.Info, error) {
 	if r.rules.Fault == nil {
 		return r.route.Info(ctx)
 	}
-	return upstream.Info{Server: r.Upstreams.Identity(), Capabilities: wire.Empty, Extra: wire.Empty}, nil
+	return upstream.Info{Server: r.Upstreams.Identity(), Capabilities: rawjson.Empty, Extra: rawjson.Empty}, nil
 }
 
 // listTools answers with one page, so that no page can escape the filter.
-func (r *request) listTools(ctx context.Context, params wire.Value, client upstream.Client) (wire.Reply, error) {
+func (r *request) listTools(ctx context.Context, params rawjson.Value, client upstream.Client) (wire.Reply, error) {
 	if cursor := params.Get("cursor"); !cursor.Missing() && string(cursor) != `""` {
 		return wire.Reply{}, wire.Errorf(mcp.INVALID_PARAMS, "the gateway lists all tools on one page, so it has issued no cursor")
 	}
@@ -159,19 +159,19 @@ func (r *request) listTools(ctx context.Context, params wire.Value, client upstr
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	shown := []wire.Value{}
+	shown := []rawjson.Value{}
 	for _, tool := range listing.Tools {
 		if r.rules.Lists(tool.Name) && (r.pins == nil || r.pins.Holds(tool.Name, tool.Definition)) {
 			shown = append(shown, r.forEra(tool.Definition))
 		}
 	}
 	// The policy can change at any time, so the upstream's promise of freshness is not ours.
-	return wire.Reply{Result: listing.Extra.With("ttlMs", nil).With("tools", wire.ListOf(shown))}, nil
+	return wire.Reply{Result: listing.Extra.With("ttlMs", nil).With("tools", rawjson.ListOf(shown))}, nil
 }
 
 // forEra drops an output schema for anything but an object, on which legacy
 // clients would refuse the whole list.
-func (r *request) forEra(definition wire.Value) wire.Value {
+func (r *request) forEra(definition rawjson.Value) rawjson.Value {
 	if schema := definition.Get("outputSchema"); !r.modern && schema != nil && schema.Get("type").Text() != "object" {
 		return definition.With("outputSchema", nil)
 	}

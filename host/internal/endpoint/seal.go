@@ -8,7 +8,7 @@ import (
 	"encoding/base64"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // The purposes of sealed text, so that one kind cannot pass for another. The
@@ -25,7 +25,7 @@ func (r *request) seal(purpose string, value []byte) string {
 }
 
 // unseal returns nothing for text that seal did not make for this grant.
-func (r *request) unseal(purpose, text string) wire.Value {
+func (r *request) unseal(purpose, text string) rawjson.Value {
 	body, signature, _ := strings.Cut(text, ".")
 	if !hmac.Equal([]byte(signature), []byte(r.signature(purpose, body))) {
 		return nil
@@ -42,12 +42,12 @@ func (r *request) signature(purpose, body string) string {
 
 // encrypt hides request state from the agent that carries it. An upstream's own state
 // may hold its credential, and cannot be redacted, since it must come back unchanged.
-func (e *Endpoint) encrypt(value wire.Value) []byte {
+func (e *Endpoint) encrypt(value rawjson.Value) []byte {
 	return e.stateCipher().Seal(nil, nil, value, nil)
 }
 
 // decrypt returns nothing for what encrypt did not make.
-func (e *Endpoint) decrypt(hidden []byte) wire.Value {
+func (e *Endpoint) decrypt(hidden []byte) rawjson.Value {
 	value, _ := e.stateCipher().Open(nil, nil, hidden, nil)
 	return value
 }

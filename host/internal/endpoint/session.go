@@ -10,32 +10,32 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // session is a legacy client's state. Its id is sealed and holds all that the
 // handshake taught, so it survives a restart, and the rest can be forgotten.
 // Clients that send no id share one session with an empty name.
 type session struct {
-	tenant       *tenant
+	grantState   *grantState
 	name         string // safe to log
-	capabilities wire.Value
-	lastUsed     time.Time // guarded by the tenant's lock
+	capabilities rawjson.Value
+	lastUsed     time.Time // guarded by the grantState's lock
 
-	mu        sync.Mutex
-	ended     bool
-	logLevel  string
-	calls     []*call // at most bounds.in_flight
-	questions map[string]chan answer
-	listener  *upstream.Listener
-	stream    *stream       // the open GET, if any
-	replaced  chan struct{} // closed to end that GET
+	mu            sync.Mutex
+	ended         bool
+	logLevel      string
+	calls         []*call // at most bounds.in_flight
+	inputRequests map[string]chan answer
+	listener      *upstream.Listener
+	stream        *stream       // the open GET, if any
+	replaced      chan struct{} // closed to end that GET
 }
 
-// answer is a client's reply to a question, with its room.
+// answer is a client's reply to an input request, with its room.
 type answer struct {
 	wire.Reply
 	room *budget.Hold
@@ -43,29 +43,29 @@ type answer struct {
 
 // call is a legacy request that can be cancelled.
 type call struct {
-	id     wire.Value // the client's, which it may use twice
+	id     rawjson.Value // the client's, which it may use twice
 	cancel context.CancelCauseFunc
 }
 
 // maxSealedCapabilities keeps a session id within what proxies take in a header.
 const maxSealedCapabilities = 512
 
-func (r *request) newSessionID(capabilities wire.Value) string {
+func (r *request) newSessionID(capabilities rawjson.Value) string {
 	if len(capabilities) > maxSealedCapabilities {
 		all := capabilities
-		capabilities = wire.Empty
-		for _, name := range wire.QuestionCapabilities {
+		capabilities = rawjson.Empty
+		for _, name := range wire.InputRequestCapabilities {
 			if !all.Get(name).Missing() {
-				capabilities = capabilities.With(name, wire.Empty)
+				capabilities = capabilities.With(name, rawjson.Empty)
 			}
 		}
 	}
-	return r.seal(sealedSession, wire.Empty.With("n", wire.Quote(rand.Text()[:16])).With("c", capabilities))
+	return r.seal(sealedSession, rawjson.Empty.With("n", rawjson.Quote(rand.Text()[:16])).With("c", capabilities))
 }
 
 // joinSession finds the session with that id, or rebuilds it from the id.
 func (r *request) joinSession(id string) (*session, error) {
-	t := r.tenant
+	t := r.grantState
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.sessions[id]
@@ -77,7 +77,7 @@ func (r *request) joinSession(id string) (*session, error) {
 		if len(t.sessions) >= r.bounds().Sessions && !t.forgetOneSession() {
 			return nil, reject(http.StatusTooManyRequests, wire.CodePastBound, "this grant has reached bounds.sessions, %d sessions in use at once", r.bounds().Sessions)
 		}
-		s = &session{tenant: t, name: sealed.Get("n").Text(), capabilities: sealed.Get("c"), questions: map[string]chan answer{}}
+		s = &session{grantState: t, name: sealed.Get("n").Text(), capabilities: sealed.Get("c"), inputRequests: map[string]chan answer{}}
 		t.sessions[id] = s
 	}
 	s.mu.Lock()
@@ -94,7 +94,7 @@ func errNoSession() error {
 }
 
 // forgetOneSession drops the least recently used session that is not in use.
-func (t *tenant) forgetOneSession() bool {
+func (t *grantState) forgetOneSession() bool {
 	var oldest *session
 	var oldestID string
 	for id, s := range t.sessions {
@@ -194,8 +194,8 @@ func (s *session) listen(route *upstream.Route) (_ *upstream.Listener, err error
 }
 
 // track makes a request cancellable by its id, until untrack.
-func (s *session) track(id wire.Value) (context.Context, *call) {
-	ctx, cancel := context.WithCancelCause(s.tenant.ctx)
+func (s *session) track(id rawjson.Value) (context.Context, *call) {
+	ctx, cancel := context.WithCancelCause(s.grantState.ctx)
 	c := &call{id, cancel}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -212,7 +212,7 @@ func (s *session) untrack(c *call) {
 }
 
 // cancel does nothing if the id names two calls: it might stop the wrong one.
-func (s *session) cancel(id wire.Value) {
+func (s *session) cancel(id rawjson.Value) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	named := slices.DeleteFunc(slices.Clone(s.calls), func(c *call) bool { return !bytes.Equal(c.id, id) })

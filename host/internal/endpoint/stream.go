@@ -9,8 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 const (
@@ -30,7 +31,7 @@ type stream struct {
 	timeout     time.Duration
 	takesEvents bool
 	takesJSON   bool
-	redactor    func() *wire.Redactor // nil until the grant is known
+	redactor    func() *rawjson.Redactor // nil until the grant is known
 
 	mu       sync.Mutex
 	queue    net.Buffers
@@ -55,7 +56,7 @@ func newStream(w http.ResponseWriter, req *http.Request, timeout time.Duration) 
 }
 
 // serve says whose the stream is. Call it before anything is sent.
-func (s *stream) serve(room budget.Meter, redactor func() *wire.Redactor) {
+func (s *stream) serve(room budget.Meter, redactor func() *rawjson.Redactor) {
 	s.room, s.redactor = room, redactor
 }
 
@@ -63,7 +64,7 @@ func (s *stream) redact(m *wire.Message) wire.Message {
 	if s.redactor == nil {
 		return *m
 	}
-	return s.redactor().Message(*m)
+	return m.Redacted(s.redactor())
 }
 
 // keepAlive starts heartbeats, in case the reply is slow.

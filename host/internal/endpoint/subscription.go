@@ -7,16 +7,16 @@ import (
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // subscription is a modern client's subscriptions/listen stream.
 type subscription struct {
-	tenant *tenant
-	id     wire.Value
-	out    *stream
+	grantState *grantState
+	id         rawjson.Value
+	out        *stream
 
 	mu      sync.Mutex
 	methods map[string]bool // nil until the acknowledgment, which must come first
@@ -24,10 +24,10 @@ type subscription struct {
 
 func (r *request) subscribe() (wire.Reply, error) {
 	filter := r.message.Params.Get("notifications")
-	if filter.Kind() != wire.Object {
+	if filter.Kind() != rawjson.Object {
 		return wire.Reply{}, reject(http.StatusBadRequest, mcp.INVALID_PARAMS, "params.notifications must be an object")
 	}
-	s := &subscription{tenant: r.tenant, id: r.message.ID, out: r.out}
+	s := &subscription{grantState: r.grantState, id: r.message.ID, out: r.out}
 	listener, err := r.route.Listen(s)
 	if err != nil {
 		return wire.Reply{}, err
@@ -37,32 +37,32 @@ func (r *request) subscribe() (wire.Reply, error) {
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	defer r.tenant.enlist(s)()
+	defer r.grantState.enlist(s)()
 	s.mu.Lock()
 	broken := r.out.open()
 	s.methods = methods
-	s.send(wire.Acknowledged, wire.Empty.With("notifications", granted))
+	s.send(wire.Acknowledged, rawjson.Empty.With("notifications", granted))
 	s.mu.Unlock()
 	r.hold(broken, nil)
-	return wire.Reply{Result: wire.Empty.WithMeta(mcp.MetaKeySubscriptionID, s.id)}, nil
+	return wire.Reply{Result: rawjson.Empty.WithMeta(mcp.MetaKeySubscriptionID, s.id)}, nil
 }
 
 // grantFilter is the part of a filter that the upstream offers and the policy opens.
-func (r *request) grantFilter(filter wire.Value, listener *upstream.Listener) (granted wire.Value, methods map[string]bool, err error) {
+func (r *request) grantFilter(filter rawjson.Value, listener *upstream.Listener) (granted rawjson.Value, methods map[string]bool, err error) {
 	info, err := r.info(r.http.Context())
 	if err != nil {
 		return nil, nil, err
 	}
 	offered := serverCapabilities(info.Capabilities, r.rules)
-	granted, methods = wire.Empty, map[string]bool{}
+	granted, methods = rawjson.Empty, map[string]bool{}
 	for _, change := range wire.ListChanges {
 		if filter.Get(change.Filter).True() && offered.Get(change.Capability).Get("listChanged").True() {
-			granted, methods[change.Method] = granted.With(change.Filter, wire.Yes), true
+			granted, methods[change.Method] = granted.With(change.Filter, rawjson.Yes), true
 		}
 	}
-	if uris := filter.Get("resourceSubscriptions"); uris.Kind() == wire.List && offered.Get("resources").Get("subscribe").True() {
+	if uris := filter.Get("resourceSubscriptions"); uris.Kind() == rawjson.List && offered.Get("resources").Get("subscribe").True() {
 		tried := 0
-		granted = granted.With("resourceSubscriptions", uris.Filter(func(uri wire.Value) bool {
+		granted = granted.With("resourceSubscriptions", uris.Filter(func(uri rawjson.Value) bool {
 			tried++
 			return tried <= upstream.MaxSubscriptions && uri.Text() != "" && listener.Subscribe(r.http.Context(), uri.Text()) == nil
 		}))
@@ -71,7 +71,7 @@ func (r *request) grantFilter(filter wire.Value, listener *upstream.Listener) (g
 	return granted, methods, nil
 }
 
-func (t *tenant) enlist(s *subscription) (remove func()) {
+func (t *grantState) enlist(s *subscription) (remove func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.subscriptions[s] = struct{}{}
@@ -82,14 +82,14 @@ func (t *tenant) enlist(s *subscription) (remove func()) {
 	}
 }
 
-func (s *subscription) send(method string, params wire.Value) {
+func (s *subscription) send(method string, params rawjson.Value) {
 	s.out.send(&wire.Message{Method: method, Params: params.WithMeta(mcp.MetaKeySubscriptionID, s.id)})
 }
 
-func (s *subscription) Notify(method string, params wire.Value) {
+func (s *subscription) Notify(method string, params rawjson.Value) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.methods[method] && s.tenant.opens(method) {
+	if s.methods[method] && s.grantState.opens(method) {
 		s.send(method, params)
 	}
 }
@@ -100,6 +100,6 @@ func (*subscription) LogLevel() string { return "" }
 
 func (*subscription) Answers(string) bool { return false }
 
-func (*subscription) Ask(context.Context, upstream.Questions) (wire.Value, error) {
+func (*subscription) Ask(context.Context, upstream.InputRequests) (rawjson.Value, error) {
 	return nil, errors.New("a subscription carries no questions")
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // maxApprovalSize bounds what is stored for, and shown to, a person.
@@ -34,16 +34,16 @@ func (p *passage) approve(ctx context.Context) *refusal {
 	}
 	arguments := p.judged.Arguments
 	if arguments == nil {
-		arguments = wire.Empty
+		arguments = rawjson.Empty
 	}
-	p.question = &approval.Question{
+	p.question = &approval.Query{
 		Request: approval.Request{Grant: p.Grant.Name, Upstream: p.Grant.Upstream, Tool: p.Tool, Arguments: p.Rules.Redact(arguments), Rule: rule, Reason: reason},
 		GrantID: p.Grant.ID, Exact: arguments, Expiry: p.Approval.Expiry, MaxPending: p.Approval.MaxPending, Joined: p.joined,
 	}
 	return p.ask(ctx, p.question)
 }
 
-func (p *passage) ask(ctx context.Context, q *approval.Question) *refusal {
+func (p *passage) ask(ctx context.Context, q *approval.Query) *refusal {
 	request, opened, err := p.Approvals.Ask(ctx, q)
 	switch {
 	case errors.Is(err, approval.ErrTooMany):

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -19,12 +19,12 @@ type running struct {
 }
 
 type runningCall struct {
-	grant  *auth.Grant
+	grant  *grant.Grant
 	cancel context.CancelCauseFunc
 }
 
 // track comes before the check for a freeze, so that none can pass between the two.
-func (g *Gate) track(ctx context.Context, grant *auth.Grant) (context.Context, *runningCall) {
+func (g *Gate) track(ctx context.Context, grant *grant.Grant) (context.Context, *runningCall) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	c := &runningCall{grant, cancel}
 	g.running.mu.Lock()
@@ -75,7 +75,7 @@ func (p *passage) checkOpen() *refusal {
 }
 
 // frozen takes nil for a freeze that is no longer at hand.
-func frozen(f *auth.Freeze) *refusal {
+func frozen(f *grant.Freeze) *refusal {
 	if f != nil && f.Restored {
 		return refuse(policy.Frozen, "", "the gateway is frozen because %s, and revocations may be missing. This call did not run. Do not retry until the operator lifts the freeze.", f.Reason)
 	}

@@ -9,15 +9,16 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
-	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
-	"github.com/toolgate-mcp/toolgate/host/internal/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/schema"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/schema"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/telemetry"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -29,11 +30,11 @@ type Gate struct {
 	// that replicas in different folders agree. Empty for a lone gateway.
 	PolicyRoot string
 	Handles    *handle.Registry
-	Approvals  *approval.Desk                 // nil in a trial, where a call stops at the question
-	Opened     func(*approval.Request)        // told of each new request; it must not block
-	Frozen     func(*auth.Grant) *auth.Freeze // nil in a trial
+	Approvals  *approval.Desk                   // nil in a trial, where a call stops at the question
+	Opened     func(*approval.Request)          // told of each new request; it must not block
+	Frozen     func(*grant.Grant) *grant.Freeze // nil in a trial
 	Audit      Recorder
-	Metrics    *metrics.Metrics
+	Metrics    *telemetry.Metrics
 	Log        *slog.Logger
 	Now        func() time.Time
 
@@ -61,18 +62,18 @@ func notSent(err error) bool { return upstream.NotSent(err) || errors.Is(err, Er
 // Upstream is where one call goes.
 type Upstream interface {
 	// Definition is the tool as the upstream lists it; absent if it does not.
-	Definition(ctx context.Context, tool string) (wire.Value, error)
+	Definition(ctx context.Context, tool string) (rawjson.Value, error)
 	// Process names the process that will get the call; empty if there is none of ours.
 	Process(ctx context.Context) (string, error)
 	// Forward sends the call, with the arguments that were judged.
-	Forward(ctx context.Context, arguments wire.Value) (wire.Reply, error)
+	Forward(ctx context.Context, arguments rawjson.Value) (wire.Reply, error)
 }
 
 // Call is one tools/call.
 type Call struct {
 	Tool      string
-	Arguments wire.Value
-	Grant     *auth.Grant
+	Arguments rawjson.Value
+	Grant     *grant.Grant
 	Rules     *rules.Rules
 	Session   string    // empty where the client has none
 	Client    string    // the remote address
@@ -109,7 +110,7 @@ type passage struct {
 	wouldDeny   *refusal          // the first refusal that report mode let through
 	id          string            // of the decision, once it is on record
 
-	question   *approval.Question // set once a person has been asked
+	question   *approval.Query // set once a person has been asked
 	approvalID string
 	joined     string            // the request that the call has already waited on
 	joinedRule string            // the rule that made it wait

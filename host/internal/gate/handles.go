@@ -6,6 +6,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -60,12 +61,12 @@ func (p *passage) refuseOverLimit(ctx context.Context, caller handle.Caller, ste
 }
 
 // namedHandle is the "handle" of a plugin's input.
-func (p *passage) namedHandle() wire.Value {
+func (p *passage) namedHandle() rawjson.Value {
 	if p.ticket == nil || p.ticket.Named == nil {
 		return nil
 	}
 	h := p.ticket.Named
-	return wire.Empty.With("id", wire.Quote(h.IDs[0])).With("attributes", h.Attributes)
+	return rawjson.Empty.With("id", rawjson.Quote(h.IDs[0])).With("attributes", h.Attributes)
 }
 
 // settleHandles records the outcome and filters listings. The reply is empty if none came.

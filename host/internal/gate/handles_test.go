@@ -5,12 +5,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 func TestACreateOverItsLimitWritesNothing(t *testing.T) {
@@ -31,8 +31,8 @@ func TestACreateOverItsLimitWritesNothing(t *testing.T) {
 		t.Helper()
 		before, _ := s.Version(t.Context(), "handles")
 		call := g.begin(&Call{
-			Tool: "make", Arguments: wire.Empty.With("name", wire.Quote(name)),
-			Grant: &auth.Grant{ID: "a"}, Rules: &rules.Rules{Policy: p},
+			Tool: "make", Arguments: rawjson.Empty.With("name", rawjson.Quote(name)),
+			Grant: &grant.Grant{ID: "a"}, Rules: &rules.Rules{Policy: p},
 		})
 		var got policy.Code
 		if r := call.admit(t.Context()); r != nil {

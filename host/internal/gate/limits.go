@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -103,7 +103,7 @@ type Quota struct {
 
 // Quotas is a grant's use of its policy's counters. Those of sessions are left
 // out, since a grant has many.
-func (g *Gate) Quotas(ctx context.Context, grant *auth.Grant, r *rules.Rules) ([]Quota, error) {
+func (g *Gate) Quotas(ctx context.Context, grant *grant.Grant, r *rules.Rules) ([]Quota, error) {
 	call := &Call{Grant: grant, Rules: r}
 	var quotas []Quota
 	var counters []store.Charge

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -31,7 +32,7 @@ func (v verdict) refusal(code policy.Code, rule, opening string) *refusal {
 }
 
 // consult shows a plugin the call, and the result if there is one.
-func (p *passage) consult(ctx context.Context, use *policy.PluginUse, check checkFunc, result wire.Value) (verdict, error) {
+func (p *passage) consult(ctx context.Context, use *policy.PluginUse, check checkFunc, result rawjson.Value) (verdict, error) {
 	in := &plugin.Input{
 		Tool: p.Tool, Arguments: p.judged.Arguments, Upstream: p.Grant.Upstream,
 		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Handle: p.namedHandle(), Result: result, Scrub: p.scrub,
@@ -116,7 +117,7 @@ func (p *passage) checkReply(ctx context.Context, reply wire.Reply) (wire.Reply,
 
 // checkResult shows the result to each plugin that judges results, each getting
 // what the last one left. Nothing is sent on before they have all seen it.
-func (p *passage) checkResult(ctx context.Context, result wire.Value) (wire.Value, *refusal) {
+func (p *passage) checkResult(ctx context.Context, result rawjson.Value) (rawjson.Value, *refusal) {
 	const withheld = "%s ran and was charged, but its result is withheld. Plugin %s %s"
 	for _, use := range p.Rules.Plugins(p.Tool) {
 		loaded := p.Rules.Plugin(use)

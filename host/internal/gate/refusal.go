@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -76,13 +77,13 @@ func (r *refusal) asError(id string) wire.Reply {
 		return wire.Failure(r.failure)
 	}
 	failure := wire.Errorf(wire.CodeRefused, "%s", r.Reason)
-	failure.Data = wire.Empty.With(decisionKey, r.decision(id))
+	failure.Data = rawjson.Empty.With(decisionKey, r.decision(id))
 	return wire.Failure(failure)
 }
 
 const decisionKey = "toolgate/decision"
 
-func (r *refusal) decision(id string) wire.Value {
+func (r *refusal) decision(id string) rawjson.Value {
 	decision := struct {
 		ID         string      `json:"id"`
 		Code       policy.Code `json:"code"`
@@ -93,11 +94,11 @@ func (r *refusal) decision(id string) wire.Value {
 	if r.Hidden {
 		decision.Rule = policy.DefaultRule
 	}
-	return wire.Encode(decision)
+	return rawjson.Encode(decision)
 }
 
-func failedResult(text string) wire.Value {
-	return wire.Encode(map[string]any{"isError": true, "content": []map[string]string{{"type": "text", "text": text}}})
+func failedResult(text string) rawjson.Value {
+	return rawjson.Encode(map[string]any{"isError": true, "content": []map[string]string{{"type": "text", "text": text}}})
 }
 
 // sometimes keeps a fault that meets every call from flooding the log.

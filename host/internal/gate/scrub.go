@@ -8,10 +8,9 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const (
@@ -34,10 +33,10 @@ func (p *passage) reasonToKeep(ctx context.Context, check checkFunc, in plugin.I
 	// The longest few bound the work, and a shorter part counts as the plugin's own within one of them.
 	slices.SortFunc(quoted, func(a, b string) int { return len(b) - len(a) })
 	tested := quoted[:min(len(quoted), maxTested)]
-	blank := (*wire.Redactor)(nil).With(tested...)
+	blank := (*rawjson.Redactor)(nil).With(tested...)
 	in.Result, in.Handle = blank.Value(in.Result), blank.Value(in.Handle)
 	var own []string
-	for _, in.Arguments = range []wire.Value{blank.Value(in.Arguments), p.Rules.Redact(in.Arguments)} {
+	for _, in.Arguments = range []rawjson.Value{blank.Value(in.Arguments), p.Rules.Redact(in.Arguments)} {
 		verdict, err := check(ctx, &in)
 		for _, words := range tested {
 			if err == nil && strings.Contains(verdict.Reason, words) && !standsAsNumber(words, &in) {
@@ -53,7 +52,7 @@ func (p *passage) reasonToKeep(ctx context.Context, check checkFunc, in plugin.I
 // standsAsNumber reports whether the input may still show the words, which the redactor leaves outside strings.
 func standsAsNumber(words string, in *plugin.Input) bool {
 	return strings.Trim(words, "0123456789+-.eE") == "" &&
-		slices.ContainsFunc([]wire.Value{in.Arguments, in.Result, in.Handle}, func(v wire.Value) bool { return bytes.Contains(v, []byte(words)) })
+		slices.ContainsFunc([]rawjson.Value{in.Arguments, in.Result, in.Handle}, func(v rawjson.Value) bool { return bytes.Contains(v, []byte(words)) })
 }
 
 // quotedIn is the parts of redacted arguments that stand in a text.
@@ -86,7 +85,7 @@ func commonStart(a, b string) string {
 
 // eachRedacted visits the strings and numbers of whole that shown leaves out. The
 // two have the same shape but for strings that stand in shown for a value of whole.
-func eachRedacted(whole, shown wire.Value, visit func(string)) {
+func eachRedacted(whole, shown rawjson.Value, visit func(string)) {
 	if bytes.Equal(whole, shown) {
 		return
 	}

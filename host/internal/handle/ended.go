@@ -4,8 +4,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // ending stands in for busyNames among replicas, which cannot see each other's
@@ -37,7 +37,7 @@ func (r *Registry) noteEnding(tx store.Tx, h *Handle, id string) error {
 	if h.expired(e.At) {
 		e.At = h.Expires
 	}
-	return errors.Join(tx.Put(h.endingKey(id), wire.Encode(e)), orderEnding(tx, h, id, e.At))
+	return errors.Join(tx.Put(h.endingKey(id), rawjson.Encode(e)), orderEnding(tx, h, id, e.At))
 }
 
 func orderEnding(tx store.Tx, h *Handle, id string, at time.Time) error {

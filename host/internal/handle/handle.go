@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // The keys of the space. U is an upstream, K a kind, and TIME sorts as time does.
@@ -51,7 +51,7 @@ type Handle struct {
 	GrantID    string           `json:"grant_id"`
 	Upstream   string           `json:"upstream"`
 	Process    string           `json:"process,omitzero"` // set if it ends with one
-	Attributes wire.Value       `json:"attributes,omitzero"`
+	Attributes rawjson.Value    `json:"attributes,omitzero"`
 	Weights    map[string]int64 `json:"weights"`
 	Created    time.Time        `json:"created"`
 	Expires    time.Time        `json:"expires,omitzero"` // zero for never

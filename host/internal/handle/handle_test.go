@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -53,7 +54,7 @@ func worldOn(t testing.TB, s *store.Store, rules string) *world {
 // call expects a denial code, or "" for a call that is answered with result, which is "" for no answer.
 func (w *world) call(grant, tool, arguments, result string, want policy.Code) *Ticket {
 	w.t.Helper()
-	call := &policy.Call{Tool: tool, Arguments: wire.Value(arguments)}
+	call := &policy.Call{Tool: tool, Arguments: rawjson.Value(arguments)}
 	steps, denial := w.policy.Steps(call)
 	var ticket *Ticket
 	var err error
@@ -61,7 +62,7 @@ func (w *world) call(grant, tool, arguments, result string, want policy.Code) *T
 		ticket, denial, err = w.registry.Admit(w.t.Context(), Caller{Grant: grant, GrantID: grant, Upstream: "u"}, steps)
 	}
 	if ticket != nil {
-		err = ticket.Settle(w.t.Context(), call, wire.Reply{Result: wire.Value(result).OrAbsent()})
+		err = ticket.Settle(w.t.Context(), call, wire.Reply{Result: rawjson.Value(result).OrAbsent()})
 	}
 	if err != nil || (denial == nil) != (want == "") || denial != nil && denial.Code != want {
 		w.t.Fatalf("%s calls %s %s: got %+v (%v), want %q", grant, tool, arguments, denial, err, want)
@@ -148,7 +149,7 @@ func TestListingsShowOnlyTheCallers(t *testing.T) {
 	w.call("a", "make", `{}`, made("mine"), "")
 	w.call("b", "make", `{}`, made("theirs"), "")
 	const both = `[{"id":"mine"},{"id":"theirs"},{"note":"theirs"}]`
-	text := func(s string) string { return `{"type":"text","text":` + string(wire.Quote(s)) + `}` }
+	text := func(s string) string { return `{"type":"text","text":` + string(rawjson.Quote(s)) + `}` }
 	for _, c := range []struct {
 		tool, result string
 		shown        int // how often "mine" stands in it; 0 if it is withheld
@@ -160,7 +161,7 @@ func TestListingsShowOnlyTheCallers(t *testing.T) {
 		{"list", `{"content":[` + text("mine and theirs") + `]}`, 0},
 		{"list", `{"content":[],"structuredContent":{"boxes":` + both + `}}`, 0},
 	} {
-		got, unreadable, err := w.call("a", c.tool, `{}`, "", "").Filter(t.Context(), wire.Value(c.result))
+		got, unreadable, err := w.call("a", c.tool, `{}`, "", "").Filter(t.Context(), rawjson.Value(c.result))
 		if err != nil || strings.Contains(string(got), "theirs") || strings.Count(string(got), "mine") != c.shown || (unreadable != "") != (c.shown == 0) {
 			t.Errorf("%s\nbecame %s (%q, %v)", c.result, got, unreadable, err)
 		}

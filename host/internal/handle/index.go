@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // timeKey sorts as times do, with the zero time, which is never, last.
@@ -48,7 +48,7 @@ func putRecord(tx store.Tx, h *Handle) error {
 	} else {
 		err = unindex(tx, old)
 	}
-	err = errors.Join(err, tx.Put(h.key(), wire.Encode(record{format, *h})))
+	err = errors.Join(err, tx.Put(h.key(), rawjson.Encode(record{format, *h})))
 	for _, key := range h.indexKeys() {
 		err = errors.Join(err, tx.Put(key, []byte(h.key())))
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // migrate moves the handles of format 1, which had no totals or indexes, to their
@@ -65,5 +65,5 @@ func fence(tx store.Tx, h *Handle) error {
 	for key, e := range left {
 		err = errors.Join(err, orderEnding(tx, h, strings.TrimPrefix(key, prefix), e.At))
 	}
-	return errors.Join(err, tx.Put(key, wire.Encode(map[string]int{"format": format})))
+	return errors.Join(err, tx.Put(key, rawjson.Encode(map[string]int{"format": format})))
 }

@@ -4,20 +4,21 @@ import (
 	"testing"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // start admits a call, and leaves it running until it is given its result.
 func (w *world) start(grant, tool, arguments string) (finish func(result string)) {
 	w.t.Helper()
-	call := &policy.Call{Tool: tool, Arguments: wire.Value(arguments)}
+	call := &policy.Call{Tool: tool, Arguments: rawjson.Value(arguments)}
 	steps, _ := w.policy.Steps(call)
 	ticket, denial, err := w.registry.Admit(w.t.Context(), Caller{Grant: grant, GrantID: grant, Upstream: "u"}, steps)
 	if ticket == nil {
 		w.t.Fatal(denial, err)
 	}
 	return func(result string) {
-		if err := ticket.Settle(w.t.Context(), call, wire.Reply{Result: wire.Value(result).OrAbsent()}); err != nil {
+		if err := ticket.Settle(w.t.Context(), call, wire.Reply{Result: rawjson.Value(result).OrAbsent()}); err != nil {
 			w.t.Fatal(err)
 		}
 	}

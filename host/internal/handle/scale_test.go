@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -120,7 +121,7 @@ func TestReplicasRecordEveryCreateAndKeepTheCap(t *testing.T) {
 					for {
 						ticket, _, err := w.registry.Admit(t.Context(), Caller{GrantID: "a", Upstream: "u"}, steps)
 						if ticket != nil {
-							err = ticket.Settle(t.Context(), call, wire.Reply{Result: wire.Value(made(fmt.Sprint(created.Add(1))))})
+							err = ticket.Settle(t.Context(), call, wire.Reply{Result: rawjson.Value(made(fmt.Sprint(created.Add(1))))})
 						}
 						if err != nil {
 							t.Error(err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -18,20 +19,20 @@ func (t *Ticket) Changes() bool {
 
 // Cancel gives back what a call reserved that never reached the upstream.
 func (t *Ticket) Cancel(ctx context.Context) error {
-	return t.settle(ctx, func(*policy.Step) policy.Outcome { return policy.Outcome{Fate: policy.Failed} })
+	return t.settle(ctx, func(*policy.Step) policy.Settlement { return policy.Settlement{Fate: policy.Failed} })
 }
 
 // Settle records what came of the call. The reply is empty if none came.
 func (t *Ticket) Settle(ctx context.Context, call *policy.Call, reply wire.Reply) error {
-	return t.settle(ctx, func(s *policy.Step) policy.Outcome { return s.Outcome(call, reply) })
+	return t.settle(ctx, func(s *policy.Step) policy.Settlement { return s.Settle(call, reply.Result, reply.Error) })
 }
 
-func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outcome) error {
+func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Settlement) error {
 	defer t.dropNames()
 	if !t.Changes() {
 		return nil
 	}
-	outcomes := make([]policy.Outcome, len(t.claims))
+	outcomes := make([]policy.Settlement, len(t.claims))
 	for i, c := range t.claims {
 		outcomes[i] = read(c.Step)
 	}
@@ -43,7 +44,7 @@ func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Outc
 	return err
 }
 
-func (t *Ticket) write(ctx context.Context, outcomes []policy.Outcome) error {
+func (t *Ticket) write(ctx context.Context, outcomes []policy.Settlement) error {
 	if err := t.registry.migrate(ctx); err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (t *Ticket) write(ctx context.Context, outcomes []policy.Outcome) error {
 
 // settleCreation counts the handle's life from now, so that it never expires here
 // before it does on the server.
-func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Outcome) error {
+func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Settlement) error {
 	h := *c.handles[0]
 	if o.Fate == policy.Failed {
 		return t.registry.remove(tx, h.key())
@@ -97,7 +98,7 @@ func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Outcome) error {
 
 // Filter leaves only the caller's own handles in a result that lists handles. It
 // returns the rule of a listing that cannot be filtered, and then no result.
-func (t *Ticket) Filter(ctx context.Context, result wire.Value) (_ wire.Value, unreadable string, _ error) {
+func (t *Ticket) Filter(ctx context.Context, result rawjson.Value) (_ rawjson.Value, unreadable string, _ error) {
 	for _, c := range t.claims {
 		if c.Role != policy.List {
 			continue

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math/big"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // total is what the stored handles of one kind add up to in one scope. It has
@@ -66,7 +66,7 @@ func addToTotals(tx store.Tx, h *Handle, sign int64) error {
 		if t.add(h, sign); t.Count == 0 {
 			err = tx.Delete(key)
 		} else {
-			err = tx.Put(key, wire.Encode(t))
+			err = tx.Put(key, rawjson.Encode(t))
 		}
 		if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -90,7 +91,7 @@ func (w *world) randomStep(random *rand.Rand, running []func()) []func() {
 		steps, _ := w.policy.Steps(call)
 		ticket, _, err := w.registry.Admit(ctx, Caller{GrantID: grant, Upstream: "u", Process: "node." + grant, Dry: n == 10}, steps)
 		check(w.t, err)
-		reply := wire.Reply{Result: wire.Value(pick(made(pick("x", "id1", "id2")), made("id3"), failure, "")).OrAbsent()}
+		reply := wire.Reply{Result: rawjson.Value(pick(made(pick("x", "id1", "id2")), made("id3"), failure, "")).OrAbsent()}
 		if ticket != nil {
 			return append(running, func() { check(w.t, ticket.Settle(ctx, call, reply)) })
 		}
@@ -103,7 +104,7 @@ func TestASumOfWeightsDoesNotWrap(t *testing.T) {
 	for range 2048 {
 		sum.add(huge, 1)
 	}
-	if must(totals.Decode(wire.Encode(total{format, sum.Count, sum.Weights}), nil)).atMost("gpus", 1<<53) {
+	if must(totals.Decode(rawjson.Encode(total{format, sum.Count, sum.Weights}), nil)).atMost("gpus", 1<<53) {
 		t.Fatal("2^64 fits under a cap")
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 )
 
 // The actions that stop calls, and let them go on.
@@ -15,7 +15,7 @@ var (
 	Verify = define("verify", (*operation).verify)
 )
 
-func (o *operation) freeze(ctx context.Context, scope auth.Scope) (*auth.Freeze, error) {
+func (o *operation) freeze(ctx context.Context, scope grant.Scope) (*grant.Freeze, error) {
 	if err := o.checkScope(ctx, scope); err != nil {
 		return nil, err
 	}
@@ -29,16 +29,16 @@ func (o *operation) freeze(ctx context.Context, scope auth.Scope) (*auth.Freeze,
 }
 
 // checkScope keeps a slip of the finger from passing for a brake.
-func (o *operation) checkScope(ctx context.Context, scope auth.Scope) error {
+func (o *operation) checkScope(ctx context.Context, scope grant.Scope) error {
 	if scope.Restored {
-		return auth.Refuse("only the gateway sets the freeze of a restored store")
+		return grant.Refuse("only the gateway sets the freeze of a restored store")
 	}
 	if scope.Upstream != "" {
 		if _, err := o.upstream(scope.Upstream); err != nil {
 			return err
 		}
 	}
-	if err := auth.CheckLabels(scope.Labels); err != nil || scope.IsZero() {
+	if err := grant.CheckLabels(scope.Labels); err != nil || scope.IsZero() {
 		return err
 	}
 	if o.namesSubject(scope.Grant) {
@@ -48,8 +48,8 @@ func (o *operation) checkScope(ctx context.Context, scope auth.Scope) error {
 	switch {
 	case err != nil:
 		return err
-	case scope.Grant != "" && !slices.ContainsFunc(grants, func(g *auth.Grant) bool { return g.Name == scope.Grant }):
-		return auth.NoGrant(scope.Grant)
+	case scope.Grant != "" && !slices.ContainsFunc(grants, func(g *grant.Grant) bool { return g.Name == scope.Grant }):
+		return grant.NoGrant(scope.Grant)
 	case !slices.ContainsFunc(grants, scope.Covers) && (scope.Grant != "" || len(o.set.Config.Identity) == 0):
 		o.warn("no grant matches this freeze at the moment")
 	}
@@ -58,11 +58,11 @@ func (o *operation) checkScope(ctx context.Context, scope auth.Scope) error {
 
 // Unfrozen is what an unfreeze lifted, and what it left.
 type Unfrozen struct {
-	Lifted    []*auth.Freeze `json:"lifted"`
-	Remaining []*auth.Freeze `json:"remaining"`
+	Lifted    []*grant.Freeze `json:"lifted"`
+	Remaining []*grant.Freeze `json:"remaining"`
 }
 
-func (o *operation) unfreeze(ctx context.Context, scope auth.Scope) (Unfrozen, error) {
+func (o *operation) unfreeze(ctx context.Context, scope grant.Scope) (Unfrozen, error) {
 	lifted, err := o.Grants.Unfreeze(ctx, scope)
 	if err != nil {
 		return Unfrozen{}, err
@@ -75,7 +75,7 @@ func (o *operation) unfreeze(ctx context.Context, scope auth.Scope) (Unfrozen, e
 	}
 	remaining := o.Grants.Freezes()
 	if len(lifted) == 0 && len(remaining) > 0 && !scope.IsZero() {
-		return Unfrozen{}, auth.Refuse("no freeze was set with just these flags; 'toolgate status' lists those in force, and 'toolgate unfreeze' alone lifts them")
+		return Unfrozen{}, grant.Refuse("no freeze was set with just these flags; 'toolgate status' lists those in force, and 'toolgate unfreeze' alone lifts them")
 	}
 	return Unfrozen{lifted, remaining}, nil
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 )
 
 // The actions on grants. Those that take a string take the grant's name.
@@ -36,7 +36,7 @@ type Rotation struct {
 	Reinstate bool   `json:"reinstate"` // a revoked grant may work again
 }
 
-func (o *operation) listGrants(ctx context.Context, _ None) (views []auth.View, _ error) {
+func (o *operation) listGrants(ctx context.Context, _ None) (views []grant.View, _ error) {
 	grants, err := o.Grants.List(ctx)
 	for _, g := range grants {
 		views = append(views, g.View(""))
@@ -44,19 +44,19 @@ func (o *operation) listGrants(ctx context.Context, _ None) (views []auth.View, 
 	return views, err
 }
 
-func (o *operation) createGrant(ctx context.Context, want NewGrant) (auth.View, error) {
+func (o *operation) createGrant(ctx context.Context, want NewGrant) (grant.View, error) {
 	u, err := o.upstream(want.Upstream)
 	if err != nil {
-		return auth.View{}, err
+		return grant.View{}, err
 	}
 	if want.Policy != "" {
 		if err := o.set.Vet(ctx, want.Policy, u); err != nil {
-			return auth.View{}, auth.Refuse("%w", err)
+			return grant.View{}, grant.Refuse("%w", err)
 		}
 	}
-	g, token, err := o.Grants.Create(ctx, auth.Grant{Name: want.Name, Upstream: u.Name, Policy: want.Policy, Labels: want.Labels, Expires: want.Expires})
+	g, token, err := o.Grants.Create(ctx, grant.Grant{Name: want.Name, Upstream: u.Name, Policy: want.Policy, Labels: want.Labels, Expires: want.Expires})
 	if err != nil {
-		return auth.View{}, err
+		return grant.View{}, err
 	}
 	if g.Policy == "" && u.Policy == "" {
 		o.warn("neither the grant nor upstream %q has a policy, so every call will be denied", u.Name)
@@ -71,15 +71,15 @@ func (o *operation) upstream(name string) (*config.Upstream, error) {
 		return u, nil
 	}
 	if len(cfg.Upstreams) == 0 {
-		return nil, auth.Refuse("%s has no upstream", cfg.Path)
+		return nil, grant.Refuse("%s has no upstream", cfg.Path)
 	}
-	return nil, auth.Refuse("%s has no upstream %q; did you mean %q?", cfg.Path, diag.Clip(name, 64), diag.Nearest(name, slices.Sorted(maps.Keys(cfg.Upstreams))))
+	return nil, grant.Refuse("%s has no upstream %q; did you mean %q?", cfg.Path, diag.Clip(name, 64), diag.Nearest(name, slices.Sorted(maps.Keys(cfg.Upstreams))))
 }
 
-func (o *operation) rotateGrant(ctx context.Context, r Rotation) (auth.View, error) {
+func (o *operation) rotateGrant(ctx context.Context, r Rotation) (grant.View, error) {
 	g, token, err := o.Grants.Rotate(ctx, r.Name, r.Reinstate)
 	if err != nil {
-		return auth.View{}, err
+		return grant.View{}, err
 	}
 	detail := g.Summary()
 	if r.Reinstate {
@@ -89,10 +89,10 @@ func (o *operation) rotateGrant(ctx context.Context, r Rotation) (auth.View, err
 	return g.View(token), nil
 }
 
-func (o *operation) revokeGrant(ctx context.Context, name string) (auth.View, error) {
+func (o *operation) revokeGrant(ctx context.Context, name string) (grant.View, error) {
 	g, err := o.Grants.Revoke(ctx, name)
 	if err != nil {
-		return auth.View{}, err
+		return grant.View{}, err
 	}
 	o.record(ctx, "grant.revoke", g.Name, g.Summary())
 	o.warnIfUnsaved()

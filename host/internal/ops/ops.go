@@ -8,7 +8,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
@@ -16,7 +16,7 @@ import (
 // Service is the state that actions work on, in a gateway or, while none runs, in a command.
 type Service struct {
 	Current   func() *rules.Set // held for the caller
-	Grants    *auth.Directory
+	Grants    *grant.Directory
 	Approvals *approval.Desk
 	Handles   *handle.Registry
 	Record    func(context.Context, audit.Act) error

@@ -7,9 +7,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/toolgate-mcp/toolgate/host/internal/control"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops/control"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // request and response are what crosses the control socket.
@@ -47,19 +47,19 @@ var errOtherVersion = errors.New("the running gateway is another version of tool
 func (s *Service) Serve(ctx context.Context, text []byte) []byte {
 	var r request
 	if json.Unmarshal(text, &r) != nil || served[r.Action] == nil {
-		return wire.Encode(response{Error: errOtherVersion.Error()})
+		return rawjson.Encode(response{Error: errOtherVersion.Error()})
 	}
 	result, err := served[r.Action](ctx, s, r)
 	if err != nil {
 		problems, _ := errors.AsType[diag.Problems](err)
-		return wire.Encode(response{Error: err.Error(), Problems: problems})
+		return rawjson.Encode(response{Error: err.Error(), Problems: problems})
 	}
-	return wire.Encode(response{Result: jsontext.Value(wire.Encode(result))})
+	return rawjson.Encode(response{Result: jsontext.Value(rawjson.Encode(result))})
 }
 
 // Send has a running gateway do the action.
 func (a Action[In, Out]) Send(conn *control.Conn, actor string, in In) (result Result[Out], _ error) {
-	text, err := conn.Exchange(wire.Encode(request{a.name, actor, jsontext.Value(wire.Encode(in))}))
+	text, err := conn.Exchange(rawjson.Encode(request{a.name, actor, jsontext.Value(rawjson.Encode(in))}))
 	if err != nil {
 		return result, err
 	}

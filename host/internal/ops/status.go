@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
 
@@ -26,7 +26,7 @@ type Status struct {
 	Address            string                    `json:"address,omitzero"`
 	Started            time.Time                 `json:"started,omitzero"`
 	CertificateExpires time.Time                 `json:"certificate_expires,omitzero"`
-	Frozen             []*auth.Freeze            `json:"frozen,omitempty"`
+	Frozen             []*grant.Freeze           `json:"frozen,omitempty"`
 	Faults             map[string]string         `json:"faults,omitempty"` // by the part that has one: see Parts
 	Upstreams          map[string]UpstreamStatus `json:"upstreams"`
 	ClosedGrants       map[string]string         `json:"closed_grants,omitempty"` // why, for those that a file of their own closes

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // The exports of ABI version 1.
@@ -31,12 +31,12 @@ const (
 // Input is what a plugin judges.
 type Input struct {
 	Tool            string
-	Arguments       wire.Value // absent is sent as {}
+	Arguments       rawjson.Value // absent is sent as {}
 	Upstream, Grant string
 	Labels          map[string]string
 	Time            time.Time
-	Handle          wire.Value // absent is sent as null
-	Result          wire.Value // for CheckResult only
+	Handle          rawjson.Value // absent is sent as null
+	Result          rawjson.Value // for CheckResult only
 	// Scrub, if set, takes secrets out of what the guest prints, before that is logged.
 	Scrub func(string) string
 }
@@ -56,21 +56,21 @@ type Verdict struct {
 	Decision Decision
 	Reason   string // clipped, but otherwise as the guest wrote it
 	// Replacements, set only with Allow: Arguments by Check, Result by CheckResult.
-	Arguments, Result wire.Value
+	Arguments, Result rawjson.Value
 }
 
 func (in *Input) encode(withResult bool) []byte {
 	out := make([]byte, 0, 256+len(in.Arguments)+len(in.Handle)+len(in.Result))
-	out = wire.AppendQuote(append(out, `{"tool":`...), in.Tool)
+	out = rawjson.AppendQuote(append(out, `{"tool":`...), in.Tool)
 	out = appendOr(append(out, `,"arguments":`...), in.Arguments, "{}")
-	out = wire.AppendQuote(append(out, `,"upstream":`...), in.Upstream)
-	out = wire.AppendQuote(append(out, `,"grant":{"name":`...), in.Grant)
+	out = rawjson.AppendQuote(append(out, `,"upstream":`...), in.Upstream)
+	out = rawjson.AppendQuote(append(out, `,"grant":{"name":`...), in.Grant)
 	out = append(out, `,"labels":{`...)
 	for i, name := range slices.Sorted(maps.Keys(in.Labels)) {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = wire.AppendQuote(append(wire.AppendQuote(out, name), ':'), in.Labels[name])
+		out = rawjson.AppendQuote(append(rawjson.AppendQuote(out, name), ':'), in.Labels[name])
 	}
 	out = in.Time.UTC().AppendFormat(append(out, `}},"time":"`...), time.RFC3339)
 	out = appendOr(append(out, `","handle":`...), in.Handle, "null")
@@ -80,7 +80,7 @@ func (in *Input) encode(withResult bool) []byte {
 	return append(out, '}')
 }
 
-func appendOr(out []byte, v wire.Value, missing string) []byte {
+func appendOr(out []byte, v rawjson.Value, missing string) []byte {
 	if v.Missing() {
 		return append(out, missing...)
 	}
@@ -95,7 +95,7 @@ func parseVerdict(output []byte, inputSize int, ofResult bool) (Verdict, error) 
 	if string(output) == `{"decision":"allow"}` { // nearly every verdict
 		return Verdict{Decision: Allow}, nil
 	}
-	value, err := wire.Parse(bytes.Clone(output), wire.DefaultDepth)
+	value, err := rawjson.Parse(bytes.Clone(output), rawjson.DefaultDepth)
 	var v Verdict
 	if err == nil {
 		err = v.decode(value, ofResult)
@@ -106,7 +106,7 @@ func parseVerdict(output []byte, inputSize int, ofResult bool) (Verdict, error) 
 	return v, nil
 }
 
-func (v *Verdict) decode(value wire.Value, ofResult bool) error {
+func (v *Verdict) decode(value rawjson.Value, ofResult bool) error {
 	switch value.Get("decision").Text() {
 	case "allow":
 		v.Decision = Allow
@@ -129,17 +129,17 @@ func (v *Verdict) decode(value wire.Value, ofResult bool) error {
 }
 
 // set refuses what it does not know: a misspelt replacement would let the original through.
-func (v *Verdict) set(name string, member wire.Value, ofResult bool) error {
+func (v *Verdict) set(name string, member rawjson.Value, ofResult bool) error {
 	replaces := name == "arguments" || name == "result"
 	switch {
 	case name == "decision", (replaces || name == "reason") && member.Missing():
-	case name == "reason" && member.Kind() == wire.String:
+	case name == "reason" && member.Kind() == rawjson.String:
 		v.Reason = diag.Clip(member.Text(), maxReason)
 	case name == "reason":
 		return errors.New(`"reason" must be a string`)
 	case !replaces:
 		return fmt.Errorf("unknown key %.40q", name)
-	case v.Decision != Allow || member.Kind() != wire.Object:
+	case v.Decision != Allow || member.Kind() != rawjson.Object:
 		return fmt.Errorf(`%q must be an object, and come with "allow"`, name)
 	case ofResult != (name == "result"):
 		return fmt.Errorf(`only %s may replace "arguments", and only %s "result"`, exportCheck, exportCheckResult)

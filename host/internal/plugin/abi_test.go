@@ -6,8 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 func TestVerdicts(t *testing.T) {
@@ -15,7 +16,7 @@ func TestVerdicts(t *testing.T) {
 		` { "decision": "allow", "reason": null } `: {Decision: Allow},
 		`{"decision":"deny","reason":"No."}`:        {Reason: "No."},
 		`{"decision":"ask"}`:                        {Decision: Ask},
-		`{"arguments":{"a": 1},"decision":"allow"}`: {Decision: Allow, Arguments: wire.Value(`{"a":1}`)},
+		`{"arguments":{"a": 1},"decision":"allow"}`: {Decision: Allow, Arguments: rawjson.Value(`{"a":1}`)},
 	} {
 		if got, err := parseVerdict([]byte(text), 0, false); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", text, got, err)
@@ -69,7 +70,7 @@ func TestInput(t *testing.T) {
 	_, err := p.CheckResult(t.Context(), in)
 	wantError(t, err, "does not export "+exportCheckResult)
 
-	in.Arguments, in.Handle, in.Result = wire.Value(`{"n":1}`), wire.Value(`{"id":"s"}`), wire.Value(`{"content":[]}`)
+	in.Arguments, in.Handle, in.Result = rawjson.Value(`{"n":1}`), rawjson.Value(`{"id":"s"}`), rawjson.Value(`{"content":[]}`)
 	in.Labels = map[string]string{"b": "2", "a": "1"}
 	p = load(t, h, specOf(echo("check_result", "result")))
 	want = `{"tool":"a\"b","arguments":{"n":1},"upstream":"u","grant":{"name":"g","labels":{"a":"1","b":"2"}},` +

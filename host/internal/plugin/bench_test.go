@@ -9,8 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // BenchmarkCall reports the median time of a 300-byte call, with its deadline and
@@ -22,7 +23,7 @@ func BenchmarkCall(b *testing.B) {
 	b.Run("rust", func(b *testing.B) {
 		compareCalls(b, rustRule(b), func(padding int) *Input {
 			in := install("", 0)
-			in.Arguments = wire.Encode(map[string]string{"name": "alice-1", "note": strings.Repeat("x", padding)})
+			in.Arguments = rawjson.Encode(map[string]string{"name": "alice-1", "note": strings.Repeat("x", padding)})
 			return in
 		})
 	})

@@ -71,7 +71,7 @@ func TestFaultsFailTheCall(t *testing.T) {
 	eachEngine(t, func(t *testing.T, h *Host) {
 		for want, m := range faults {
 			p := load(t, h, specOf(m))
-			for range 2 * defaultInstances { // a fault loses no seat
+			for range 2 * defaultInstances { // a fault loses no permit
 				v, err := p.Check(t.Context(), &Input{})
 				wantError(t, err, want)
 				if v.Decision != Deny || err != nil && strings.Contains(err.Error(), "\x1b") {
@@ -122,7 +122,7 @@ func TestEveryFaultIsContainedEverywhere(t *testing.T) {
 
 func TestLongCallsOfOneGrantShareHalfTheCores(t *testing.T) {
 	h := newHost(t, Options{})
-	h.cores = newSeats(2)
+	h.cores = newSemaphore(2)
 	vacate, err := h.cores.take(t.Context(), "greedy", patient)
 	if err != nil {
 		t.Fatal(err)

@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"go.uber.org/goleak"
 
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 	"github.com/toolgate-mcp/toolgate/plugins"
 )
 
@@ -86,11 +86,11 @@ func allowlist(t testing.TB) Spec {
 	if err != nil {
 		t.Fatal(err)
 	}
-	config := wire.Value(`{"arguments":{"packages":"pip"},"allow":{"pip":["numpy","pandas"]}}`)
+	config := rawjson.Value(`{"arguments":{"packages":"pip"},"allow":{"pip":["numpy","pandas"]}}`)
 	return Spec{Name: "package-allowlist", Wasm: wasm, Config: config, Timeout: patient}
 }
 
 func install(name string, padding int) *Input {
 	arguments := map[string]any{"packages": []string{"pandas", name}, "note": strings.Repeat("x", padding)}
-	return &Input{Tool: "sandbox_install", Upstream: "sandbox", Grant: "alice", Time: time.Unix(1_800_000_000, 0), Arguments: wire.Encode(arguments)}
+	return &Input{Tool: "sandbox_install", Upstream: "sandbox", Grant: "alice", Time: time.Unix(1_800_000_000, 0), Arguments: rawjson.Encode(arguments)}
 }

@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const (
@@ -46,7 +46,7 @@ type Spec struct {
 	SHA256  string        // optional pin, in hex
 	Timeout time.Duration // per call; default 250ms, or 5s where wazero interprets
 	Memory  int64         // bytes per instance; default 64 MiB
-	Config  wire.Value    // absent if none
+	Config  rawjson.Value // absent if none
 }
 
 // settings is a Spec with its defaults, in a form that can be compared.
@@ -64,7 +64,7 @@ type Host struct {
 	interprets  bool
 	pages       *pageMap // nil where all memory is copied after each call
 	loadTimeout time.Duration
-	cores       *seats
+	cores       *semaphore
 
 	loading sync.Mutex     // one load at a time, so that nothing is compiled twice
 	live    sync.WaitGroup // pools that are not yet freed, and collections after compiling
@@ -87,7 +87,7 @@ func NewHost(o Options) (*Host, error) {
 		interprets:  !canCompile(),
 		pages:       openPageMap(),
 		loadTimeout: loadTimeout,
-		cores:       newSeats(runtime.GOMAXPROCS(0)),
+		cores:       newSemaphore(runtime.GOMAXPROCS(0)),
 		pools:       map[settings]*pool{},
 		codes:       map[string]*code{},
 	}, nil

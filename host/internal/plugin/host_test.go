@@ -8,8 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 func TestLoadRefusals(t *testing.T) {
@@ -22,8 +23,8 @@ func TestLoadRefusals(t *testing.T) {
 		"plugin rule: not a core WebAssembly": {Name: "rule"},
 		"not the pinned":                      {Wasm: plain.Bytes(), SHA256: "00"},
 		"memory must be between":              {Wasm: plain.Bytes(), Memory: 1 << 40},
-		"it is given a config":                {Wasm: plain.Bytes(), Config: wire.Value(`{}`)},
-		`refused its config: {"a":1}`:         {Wasm: refusing.Bytes(), Config: wire.Value(`{"a":1}`)},
+		"it is given a config":                {Wasm: plain.Bytes(), Config: rawjson.Value(`{}`)},
+		`refused its config: {"a":1}`:         {Wasm: refusing.Bytes(), Config: rawjson.Value(`{"a":1}`)},
 		"refused its config: {}":              specOf(refusing),
 		"past its memory limit":               specOf(large),
 		"the module is invalid":               specOf(w.Guest(allow, w.Add)),

@@ -128,7 +128,7 @@ func (in *instance) restoreRegisters(img *image) {
 }
 
 // run puts the guest calls in work under one deadline, and logs what they print.
-func (in *instance) run(ctx context.Context, cores *seats, grant string, timeout time.Duration, work func() error) error {
+func (in *instance) run(ctx context.Context, cores *semaphore, grant string, timeout time.Duration, work func() error) error {
 	now := time.Now()
 	in.caller, in.timeout, in.deadline = ctx, timeout, now.Add(timeout)
 	in.cores, in.grant, in.sliceEnd = cores, grant, now.Add(slice)

@@ -96,7 +96,7 @@ func TestIdleInstancesAreDropped(t *testing.T) {
 
 func TestWaitingForASeatIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSeats(1)
+		s := newSemaphore(1)
 		vacate, err := s.take(t.Context(), "a", time.Second)
 		if err != nil {
 			t.Fatal(err)

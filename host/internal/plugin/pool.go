@@ -15,12 +15,12 @@ const idleLife = 10 * time.Second
 // pool holds the instances of one loaded plugin.
 type pool struct {
 	settings
-	host  *Host
-	code  *code
-	image *image
-	log   *slog.Logger
-	seats *seats
-	users int // Loads not yet closed; guarded by Host.mu
+	host      *Host
+	code      *code
+	image     *image
+	log       *slog.Logger
+	semaphore *semaphore
+	users     int // Loads not yet closed; guarded by Host.mu
 
 	mu      sync.Mutex
 	idle    []*instance // the most recently used is last
@@ -33,7 +33,7 @@ func newPool(ctx context.Context, h *Host, c *code, s settings) (*pool, error) {
 	if s.config != "" && !c.has(exportConfigure) {
 		return nil, fmt.Errorf("it is given a config, but the module does not export %s", exportConfigure)
 	}
-	p := &pool{settings: s, host: h, code: c, log: h.log.With("plugin", s.name), seats: newSeats(h.instances)}
+	p := &pool{settings: s, host: h, code: c, log: h.log.With("plugin", s.name), semaphore: newSemaphore(h.instances)}
 	first, err := newInstance(c, s.memory, p.log)
 	if err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ func (p *pool) use(ctx context.Context, grant string, work func(*instance) error
 		return errClosed
 	}
 	// Longer than a short timeout, so that a burst of quick calls can queue.
-	vacate, err := p.seats.take(ctx, grant, max(2*p.timeout, time.Second))
+	vacate, err := p.semaphore.take(ctx, grant, max(2*p.timeout, time.Second))
 	if err != nil {
 		p.leave()
 		return err
@@ -77,7 +77,7 @@ func (p *pool) use(ctx context.Context, grant string, work func(*instance) error
 		finish(in)
 		return nil
 	}
-	// The grant keeps its seat meanwhile, so failing calls cannot crowd others out.
+	// The grant keeps its permit meanwhile, so failing calls cannot crowd others out.
 	go func() {
 		in.close()
 		replacement, _ := p.build() // if this fails, the next call tries again and says why

@@ -37,8 +37,8 @@ type sandbox struct {
 	timeout   time.Duration
 	deadline  time.Time
 	grant     string
-	cores     *seats // shared by the long calls of all plugins
-	leaveCore func() // set while this call has one
+	cores     *semaphore // shared by the long calls of all plugins
+	leaveCore func()     // set while this call has one
 	sliceEnd  time.Time
 	output    [2][]byte // stdout and stderr
 	clipped   [2]bool

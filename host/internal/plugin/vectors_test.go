@@ -12,8 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const (
@@ -106,11 +105,11 @@ func (in *vectorInput) forHost(t *testing.T) *Input {
 	}
 }
 
-func sameButForEscapes(t *testing.T, a, b wire.Value) bool {
+func sameButForEscapes(t *testing.T, a, b rawjson.Value) bool {
 	if a.Missing() || b.Missing() {
 		return a.Missing() == b.Missing()
 	}
-	respell := func(v wire.Value) []byte {
+	respell := func(v rawjson.Value) []byte {
 		out, err := jsontext.AppendFormat(nil, []byte(v))
 		if err != nil {
 			t.Fatal(err)
@@ -120,11 +119,11 @@ func sameButForEscapes(t *testing.T, a, b wire.Value) bool {
 	return bytes.Equal(respell(a), respell(b))
 }
 
-func vectorValue(t *testing.T, raw jsontext.Value) wire.Value {
+func vectorValue(t *testing.T, raw jsontext.Value) rawjson.Value {
 	if raw == nil {
 		return nil
 	}
-	v, err := wire.Parse(raw.Clone(), wire.DefaultDepth)
+	v, err := rawjson.Parse(raw.Clone(), rawjson.DefaultDepth)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -151,8 +150,8 @@ func TestVectorsRustExampleGetsOnlyWhatItRegisters(t *testing.T) {
 	if p.ChecksResults() {
 		t.Error("it exports check_result")
 	}
-	mustAllow(t, p, &Input{Grant: "alice", Arguments: wire.Value(`{"name":"alice-1"}`)})
-	spec.Config = wire.Value(`{"prefix":"a"}`)
+	mustAllow(t, p, &Input{Grant: "alice", Arguments: rawjson.Value(`{"name":"alice-1"}`)})
+	spec.Config = rawjson.Value(`{"prefix":"a"}`)
 	_, err := h.Load(t.Context(), spec)
 	wantError(t, err, "takes no config")
 }
@@ -219,7 +218,7 @@ func vectorFile(t testing.TB, path string) []byte {
 func BenchmarkRustSDK(b *testing.B) {
 	p := load(b, newHost(b, Options{}), Spec{Name: "rust", Wasm: rustVectorGuest(b)})
 	for name, padding := range map[string]int{"300B": 150, "1MiB": 1 << 20} {
-		in := &Input{Tool: "run", Grant: "alice", Time: time.Now(), Arguments: wire.Encode(map[string]any{"cpus": 1, "note": strings.Repeat("x", padding)})}
+		in := &Input{Tool: "run", Grant: "alice", Time: time.Now(), Arguments: rawjson.Encode(map[string]any{"cpus": 1, "note": strings.Repeat("x", padding)})}
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				if v, err := p.Check(b.Context(), in); err != nil || v.Decision != Allow {

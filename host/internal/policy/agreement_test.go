@@ -11,9 +11,10 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+
 	exact "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -74,7 +75,7 @@ func TestUpstreamsDecodeWhatThePolicyJudged(t *testing.T) {
 
 // forward is the line that an upstream gets for a request and its charge, or nil if it is refused.
 func forward(p *Policy, request string) (line []byte, charged int64) {
-	m, err := wire.ReadClient([]byte(request), wire.DefaultDepth)
+	m, err := wire.ReadClient([]byte(request), rawjson.DefaultDepth)
 	if err != nil || m.Method != wire.CallTool {
 		return nil, 0
 	}

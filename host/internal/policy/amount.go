@@ -3,8 +3,8 @@ package policy
 import (
 	"math"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // amount is a weight or a number of seconds that a call asks for.
@@ -18,7 +18,7 @@ func (p *Policy) readAmount(n *jsonc.Node) *amount {
 	if n == nil {
 		return nil
 	}
-	if n.Kind != wire.Object {
+	if n.Kind != rawjson.Object {
 		return &amount{fallback: n.Count(maxWhole)}
 	}
 	n.Object("path", "default", "when")
@@ -44,7 +44,7 @@ func (a *amount) of(c *Call) (n int64, f *fault) {
 		return 0, f
 	}
 	if a.from != nil {
-		f = a.from.visit(c, func(v wire.Value) (f *fault) {
+		f = a.from.visit(c, func(v rawjson.Value) (f *fault) {
 			if !v.Missing() {
 				n, f = wholeAmount(v)
 			}
@@ -58,7 +58,7 @@ func (a *amount) of(c *Call) (n int64, f *fault) {
 }
 
 // wholeAmount rounds up, and stops at overMax.
-func wholeAmount(v wire.Value) (int64, *fault) {
+func wholeAmount(v rawjson.Value) (int64, *fault) {
 	n, f := numberArgument(v)
 	if f == nil && n.float < 0 {
 		return 0, &fault{complaint: "must not be negative"}

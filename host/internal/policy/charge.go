@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // Charge is what a call takes from the counter of a limit.
@@ -54,7 +54,7 @@ func (l *Limit) amount(c *Call) (amount int64, f *fault) {
 	if l.incrementFrom == nil {
 		return l.increment, nil
 	}
-	f = l.incrementFrom.visit(c, func(v wire.Value) (f *fault) {
+	f = l.incrementFrom.visit(c, func(v rawjson.Value) (f *fault) {
 		amount, f = wholeAmount(v)
 		return f
 	})

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // quantifier is what [*] means in a condition.
@@ -80,7 +80,7 @@ func readCondition(readPath func(*jsonc.Node) *path, n *jsonc.Node, over quantif
 			c.phrase = "be left out"
 		}
 	}
-	if _, f := c.test(wire.Quote("")); f != nil && c.path.ofGrant() {
+	if _, f := c.test(rawjson.Quote("")); f != nil && c.path.ofGrant() {
 		operand.Fail("%s is always a string, so this would deny every call; compare it with a string", c.path.text)
 	}
 	c.readDefault(n.Get("default"))
@@ -93,12 +93,12 @@ func (c *condition) readDefault(n *jsonc.Node) {
 	if n == nil {
 		return
 	}
-	if n.Kind == wire.Null {
+	if n.Kind == rawjson.Null {
 		n.Fail(`a null "default" is the same as none; remove it`)
 		return
 	}
 	holds, f := c.judge(n.Value())
-	if f != nil && n.Kind == wire.List && c.path.fansOut() {
+	if f != nil && n.Kind == rawjson.List && c.path.fansOut() {
 		each := *c
 		each.path = &path{steps: []step{{index: anyIndex}}}
 		holds, _, f = each.evaluate(&Call{Arguments: n.Value()})
@@ -110,7 +110,7 @@ func (c *condition) readDefault(n *jsonc.Node) {
 }
 
 // judge tests one value as sent and in NFC.
-func (c *condition) judge(v wire.Value) (truth, *fault) {
+func (c *condition) judge(v rawjson.Value) (truth, *fault) {
 	asSent, f := c.test(v)
 	if f != nil || c.composedTest == nil {
 		return truthOf(asSent), f
@@ -128,9 +128,9 @@ func (c *condition) judge(v wire.Value) (truth, *fault) {
 
 // evaluate reads every value even when the answer is known, because a later one
 // may have the wrong type. The witness is the first value that settled the answer.
-func (c *condition) evaluate(call *Call) (holds truth, witness wire.Value, f *fault) {
+func (c *condition) evaluate(call *Call) (holds truth, witness rawjson.Value, f *fault) {
 	holds = truthOf(c.over == everyElement)
-	f = c.path.visit(call, func(v wire.Value) (f *fault) {
+	f = c.path.visit(call, func(v rawjson.Value) (f *fault) {
 		answer := c.ifMissing
 		if !v.Missing() {
 			answer, f = c.judge(v)
@@ -147,7 +147,7 @@ func (c *condition) evaluate(call *Call) (holds truth, witness wire.Value, f *fa
 type outcome struct {
 	truth   truth
 	failed  *condition
-	witness wire.Value
+	witness rawjson.Value
 }
 
 func (o outcome) holds() bool { return o.truth == yes }
@@ -194,7 +194,7 @@ func (o outcome) explain() string {
 	switch kind := o.witness.Kind(); {
 	case o.witness.Missing():
 		found = ", but it is missing"
-	case !c.secret && !c.unquoted && !c.path.ofGrant() && kind != wire.List && kind != wire.Object:
+	case !c.secret && !c.unquoted && !c.path.ofGrant() && kind != rawjson.List && kind != rawjson.Object:
 		found = ", but it is " + show(o.witness, maxQuoted)
 	}
 	return fmt.Sprintf("%s must %s%s", c.path.text, c.wording(), found)

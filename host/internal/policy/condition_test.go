@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // everywhere has a tool for each place where a condition can stand.

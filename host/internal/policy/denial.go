@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // Code is the kind of a denial, as agents and the decision log see it.
@@ -55,13 +55,13 @@ func quote(text string) string { return strconv.Quote(clip(text, maxQuoted)) }
 
 // show is a value as JSON for a message. A string is masked as the server would
 // read it, or its escapes could hide a credential.
-func show(v wire.Value, most int) string {
-	if v.Kind() != wire.String {
+func show(v rawjson.Value, most int) string {
+	if v.Kind() != rawjson.String {
 		return clip(string(v), most)
 	}
 	text := v.Text()
 	if masked := credential.Mask(text); masked != text {
-		v = wire.Quote(masked)
+		v = rawjson.Quote(masked)
 	}
 	return diag.Clip(string(v), most)
 }

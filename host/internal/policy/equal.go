@@ -3,15 +3,15 @@ package policy
 import (
 	"bytes"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // compileEqual tests for the value of operand. Types and the case of names are
 // held to the same rules at every depth.
 func compileEqual(operand *jsonc.Node) test {
 	kind, same := operand.Kind, compileSame(operand)
-	return func(v wire.Value) (bool, *fault) {
+	return func(v rawjson.Value) (bool, *fault) {
 		if v.Kind() != kind {
 			return false, wrongType(kind.String(), v)
 		}
@@ -22,17 +22,17 @@ func compileEqual(operand *jsonc.Node) test {
 // compileSame tests values that have the kind of operand.
 func compileSame(operand *jsonc.Node) test {
 	switch operand.Kind {
-	case wire.Null:
+	case rawjson.Null:
 		operand.Fail(`null counts as absent and equals nothing; use "op": "exists" with "value": false`)
-	case wire.Number:
+	case rawjson.Number:
 		return ordered(func(order int) bool { return order == 0 })(operand)
-	case wire.String:
+	case rawjson.String:
 		text := content(operand.Literal)
-		return func(v wire.Value) (bool, *fault) { return bytes.Equal(content(v), text), nil }
-	case wire.List, wire.Object:
+		return func(v rawjson.Value) (bool, *fault) { return bytes.Equal(content(v), text), nil }
+	case rawjson.List, rawjson.Object:
 		return compileSameChildren(operand)
 	}
-	return func(v wire.Value) (bool, *fault) { return v.True() == operand.Literal.True(), nil }
+	return func(v rawjson.Value) (bool, *fault) { return v.True() == operand.Literal.True(), nil }
 }
 
 func compileSameChildren(operand *jsonc.Node) test {
@@ -40,11 +40,11 @@ func compileSameChildren(operand *jsonc.Node) test {
 	for i, child := range operand.Children {
 		tests[i] = compileEqual(child)
 	}
-	return func(v wire.Value) (bool, *fault) {
+	return func(v rawjson.Value) (bool, *fault) {
 		all := size(v) == len(tests)
 		for i, equals := range tests {
 			child, f := elementAt(v, i), (*fault)(nil)
-			if v.Kind() == wire.Object {
+			if v.Kind() == rawjson.Object {
 				if child, f = member(v, operand.Children[i].Name); f != nil {
 					return false, f
 				}
@@ -62,7 +62,7 @@ func compileSameChildren(operand *jsonc.Node) test {
 }
 
 // size counts the elements of a list, or the members of an object that are not null.
-func size(v wire.Value) (n int) {
+func size(v rawjson.Value) (n int) {
 	for range v.Elements() {
 		n++
 	}

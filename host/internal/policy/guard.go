@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // guardPlugins are the bundled plugins that read only the arguments which their
@@ -33,7 +33,7 @@ func readGuards(uses *jsonc.Node) (guards []*guard) {
 		}
 		g := &guard{plugin: name.Literal.Text(), rule: arguments.Pointer(), arguments: arguments.Children}
 		for _, n := range g.arguments {
-			if arguments.Kind == wire.Object {
+			if arguments.Kind == rawjson.Object {
 				g.names = append(g.names, n.Name)
 			} else {
 				g.names = append(g.names, n.Literal.Text())
@@ -46,7 +46,7 @@ func readGuards(uses *jsonc.Node) (guards []*guard) {
 
 // declared reports whether one of the schemas has a top-level argument. If none
 // has, it gives the arguments that they do list: none if they leave that unsaid.
-func declared(schemas []wire.Value, name string) (found bool, instead []string) {
+func declared(schemas []rawjson.Value, name string) (found bool, instead []string) {
 	shapes := make([]shape, len(schemas))
 	for i, schema := range schemas {
 		shapes[i] = shape{schema, schema}
@@ -56,7 +56,7 @@ func declared(schemas []wire.Value, name string) (found bool, instead []string) 
 }
 
 // disarmed reports whether the schemas list arguments, and g names none of them.
-func (g *guard) disarmed(schemas ...wire.Value) bool {
+func (g *guard) disarmed(schemas ...rawjson.Value) bool {
 	return !slices.ContainsFunc(g.names, func(name string) bool {
 		found, instead := declared(schemas, name)
 		return found || len(instead) == 0
@@ -73,7 +73,7 @@ func (p *Policy) GuardRules(tool string) (rules []string) {
 
 // CheckGuards denies the calls of a tool that has a guard which names none of the
 // arguments in its schema. A guard under all_tools is not meant for every tool.
-func (p *Policy) CheckGuards(tool string, inputSchema wire.Value) *Denial {
+func (p *Policy) CheckGuards(tool string, inputSchema rawjson.Value) *Denial {
 	for _, g := range p.tool(tool).guards {
 		if g.disarmed(inputSchema) {
 			names := make([]string, len(g.names))
@@ -103,7 +103,7 @@ func (g *guard) checkSpelling(c *Call) *Denial {
 
 // checkGuards warns of each argument of a guard that none of the tools has.
 func (c *comparison) checkGuards(guards []*guard, tools []string, deniesIfDisarmed bool) {
-	schemas := make([]wire.Value, len(tools))
+	schemas := make([]rawjson.Value, len(tools))
 	for i, tool := range tools {
 		schemas[i] = c.schemas[tool]
 	}

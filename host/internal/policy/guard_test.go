@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 func TestGuardsAreHeldToTheSchema(t *testing.T) {
@@ -26,7 +26,7 @@ func TestGuardsAreHeldToTheSchema(t *testing.T) {
 		{"my-own", `["paht"]`, listed, false, ""},
 	} {
 		use := fmt.Sprintf(`{"plugins": [{"use": %q, "config": {"arguments": %s}}]}`, c.plugin, c.arguments)
-		schemas := map[string]wire.Value{"run": call(t, "", c.schema).Arguments}
+		schemas := map[string]rawjson.Value{"run": call(t, "", c.schema).Arguments}
 		p := denyingBut(t, `"tools": {"run": `+use+`}`)
 		if d := p.CheckGuards("run", schemas["run"]); (d != nil) != c.denied || c.denied && d.Rule != "/tools/run/plugins/0/config/arguments" {
 			t.Errorf("%s on %s: got %+v", use, c.schema, d)

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // Kind is one entry of "handles": a sort of thing that a server creates.
@@ -102,7 +102,7 @@ func readToolNames(n *jsonc.Node) (tools []string) {
 		return nil
 	}
 	names := []*jsonc.Node{n}
-	if n.Kind == wire.List {
+	if n.Kind == rawjson.List {
 		if names = n.Elements(); len(names) == 0 {
 			n.Fail("this rule names no tool; name one or remove the rule")
 		}
@@ -175,7 +175,7 @@ func (p *Policy) readCreate(n *jsonc.Node, r *handleRule) {
 	for _, id := range ids.Elements() {
 		r.ids = append(r.ids, p.readKeptPath(id))
 	}
-	if ids != nil && ids.Kind == wire.List && len(r.ids) == 0 {
+	if ids != nil && ids.Kind == rawjson.List && len(r.ids) == 0 {
 		ids.Fail(`"ids" is empty, so nobody could name what is created; add a path such as "result.id"`)
 	}
 	r.remember, r.weights = map[string]*path{}, map[string]*amount{}

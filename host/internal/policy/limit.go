@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // Scope is who shares a counter.
@@ -82,7 +82,7 @@ func (l *Limit) readRate(n *jsonc.Node) {
 	l.Max = n.Need("max", "10").Count(maxWhole)
 	switch window := n.Need("window", `"minute"`); {
 	case window == nil:
-	case window.Kind == wire.Number:
+	case window.Kind == rawjson.Number:
 		l.Window = time.Duration(window.Count(maxWindowSeconds)) * time.Second
 	default:
 		if l.Window = namedWindows[strings.ToLower(window.Literal.Text())]; l.Window == 0 {
@@ -111,7 +111,7 @@ func (l *Limit) readIncrement(fixed, from *jsonc.Node) {
 func readRateLimit(n *jsonc.Node, tool, reason string) *Limit {
 	l := newLimit(n, reason)
 	l.Counter = tool + "_rate"
-	if n.Kind == wire.Object {
+	if n.Kind == rawjson.Object {
 		n.Object("max", "window")
 		l.readRate(n)
 		return l

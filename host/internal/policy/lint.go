@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 type linter struct {
@@ -43,7 +43,7 @@ func (p *Policy) handleEntries() (entries []*jsonc.Node) {
 
 // oneOrMany is the elements of a list, or else n alone.
 func oneOrMany(n *jsonc.Node) []*jsonc.Node {
-	if n.Kind == wire.List {
+	if n.Kind == rawjson.List {
 		return n.Children
 	}
 	return []*jsonc.Node{n}
@@ -69,7 +69,7 @@ func (l linter) checkTool(n *jsonc.Node) {
 	}
 	if why := l.whyUncallable(n.Name); why != "" {
 		for _, member := range n.Members() {
-			if member.Name != "action" && member.Name != "reason" && (member.Kind != wire.List || len(member.Children) > 0) {
+			if member.Name != "action" && member.Name != "reason" && (member.Kind != rawjson.List || len(member.Children) > 0) {
 				l.problems.Warn(member.NameAt, "%s has no effect, since %s is %s; remove it, or allow the tool", quote(member.Name), quote(n.Name), why)
 			}
 		}

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // maxCompared bounds the conditions on one path that are compared with each other.
@@ -113,7 +113,7 @@ func satisfiable(same []clause) bool {
 	return boundsLeaveRoom(same)
 }
 
-func meets(v wire.Value, clauses []clause) bool {
+func meets(v rawjson.Value, clauses []clause) bool {
 	return !slices.ContainsFunc(clauses, func(c clause) bool {
 		holds, f := c.test(v)
 		return !holds || f != nil

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // CompareLabels warns of each path to a label that is not among those that grants have.

@@ -7,13 +7,13 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // CompareWith warns of the tools and argument paths that an upstream does not
 // have. schemas holds the input schema of each of its tools.
-func (p *Policy) CompareWith(upstream string, schemas map[string]wire.Value) diag.Problems {
+func (p *Policy) CompareWith(upstream string, schemas map[string]rawjson.Value) diag.Problems {
 	c := &comparison{upstream: upstream, schemas: schemas, tools: slices.Sorted(maps.Keys(schemas))}
 	for _, n := range p.root.Get("hide").Elements() {
 		if n.Text() != "*" {
@@ -41,7 +41,7 @@ func (p *Policy) CompareWith(upstream string, schemas map[string]wire.Value) dia
 
 type comparison struct {
 	upstream string
-	schemas  map[string]wire.Value
+	schemas  map[string]rawjson.Value
 	tools    []string
 	problems diag.Problems
 }
@@ -102,7 +102,7 @@ func (c *comparison) checkPath(p *path, at diag.Position, tools []string) {
 }
 
 // shape is a part of a JSON Schema, with the whole in which its $refs are found.
-type shape struct{ schema, root wire.Value }
+type shape struct{ schema, root rawjson.Value }
 
 // entered is what schemas say of one step of a path.
 type entered struct {
@@ -147,7 +147,7 @@ func (e *entered) visit(from shape, s step) {
 		e.shapes = append(e.shapes, shape{inner.Get(s.name), from.root})
 	default:
 		more := from.schema.Get("additionalProperties")
-		e.open = e.open || more.True() || more.Kind() == wire.Object || from.schema.Get("patternProperties") != nil
+		e.open = e.open || more.True() || more.Kind() == rawjson.Object || from.schema.Get("patternProperties") != nil
 		for name := range inner.Members() {
 			e.names = append(e.names, name)
 		}
@@ -155,7 +155,7 @@ func (e *entered) visit(from shape, s step) {
 }
 
 // branches is the schemas that s is built from. A $ref that leads nowhere gives an absent one.
-func (s shape) branches() (all []wire.Value) {
+func (s shape) branches() (all []rawjson.Value) {
 	for _, key := range []string{"anyOf", "oneOf", "allOf"} {
 		all = slices.AppendSeq(all, s.schema.Get(key).Elements())
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // written turns "a gt 1; a lt 0" into a list of conditions.
@@ -88,7 +88,7 @@ func TestShippedPoliciesGetNoWarning(t *testing.T) {
 		"docker-interpreter": "mcp-docker-code-interpreter", "modal-sandbox": "mcp4modal_sandbox", "multilang-sandbox": "mcp-multilang-sandbox",
 	} {
 		p, _ := Parse(preset, readFile(t, "../../../policies/"+preset+".json"))
-		schemas := map[string]wire.Value{}
+		schemas := map[string]rawjson.Value{}
 		for tool := range call(t, "", string(readFile(t, "../../../testdata/catalogues/"+server+".json"))).Arguments.Get("tools").Elements() {
 			schemas[tool.Get("name").Text()] = tool.Get("inputSchema")
 		}
@@ -97,7 +97,7 @@ func TestShippedPoliciesGetNoWarning(t *testing.T) {
 }
 
 func TestComparisonWithAnUpstream(t *testing.T) {
-	schemas := map[string]wire.Value{"run": call(t, "", `{"type": "object", "$defs": {
+	schemas := map[string]rawjson.Value{"run": call(t, "", `{"type": "object", "$defs": {
 		"File": {"type": "object", "properties": {"name": {"type": "string"}}}, "Loop": {"$ref": "#/$defs/Loop"}},
 		"properties": {"code": {"type": "string"}, "env": {"type": "object"}, "loop": {"$ref": "#/$defs/Loop"},
 			"files": {"anyOf": [{"type": "array", "items": {"$ref": "#/$defs/File"}}, {"type": "null"}]}}}`).Arguments}

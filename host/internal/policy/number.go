@@ -7,7 +7,7 @@ import (
 	"math/big"
 	"strconv"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const (
@@ -25,11 +25,11 @@ const (
 // integer, and the nearest float64 if it has a fraction or an exponent.
 type number struct {
 	float    float64
-	spelling wire.Value
+	spelling rawjson.Value
 }
 
-func readNumber(v wire.Value) (n number, ok bool) {
-	if v.Kind() != wire.Number || len(v) > maxNumberLength {
+func readNumber(v rawjson.Value) (n number, ok bool) {
+	if v.Kind() != rawjson.Number || len(v) > maxNumberLength {
 		return number{}, false
 	}
 	float, err := strconv.ParseFloat(string(v), 64)

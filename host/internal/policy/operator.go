@@ -7,13 +7,12 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // test judges one value that is neither absent nor null.
-type test func(wire.Value) (holds bool, f *fault)
+type test func(rawjson.Value) (holds bool, f *fault)
 
 // operator is the "op" of a condition.
 type operator struct {
@@ -51,7 +50,7 @@ func readOperator(n *jsonc.Node) *operator {
 func negated(compile func(*jsonc.Node) test) func(*jsonc.Node) test {
 	return func(operand *jsonc.Node) test {
 		positive := compile(operand)
-		return func(v wire.Value) (bool, *fault) {
+		return func(v rawjson.Value) (bool, *fault) {
 			holds, f := positive(v)
 			return !holds, f
 		}
@@ -61,7 +60,7 @@ func negated(compile func(*jsonc.Node) test) func(*jsonc.Node) test {
 func ordered(accepts func(order int) bool) func(*jsonc.Node) test {
 	return func(operand *jsonc.Node) test {
 		bound := numberOperand(operand)
-		return func(v wire.Value) (bool, *fault) {
+		return func(v rawjson.Value) (bool, *fault) {
 			n, f := numberArgument(v)
 			return f == nil && accepts(n.compare(bound)), f
 		}
@@ -70,14 +69,14 @@ func ordered(accepts func(order int) bool) func(*jsonc.Node) test {
 
 func numberOperand(operand *jsonc.Node) number {
 	n, ok := readNumber(operand.Literal)
-	if operand.Is(wire.Number) && !ok {
+	if operand.Is(rawjson.Number) && !ok {
 		operand.MustBe(readableNumber)
 	}
 	return n
 }
 
-func numberArgument(v wire.Value) (number, *fault) {
-	if v.Kind() != wire.Number {
+func numberArgument(v rawjson.Value) (number, *fault) {
+	if v.Kind() != rawjson.Number {
 		return number{}, wrongType("a number", v)
 	}
 	n, ok := readNumber(v)
@@ -88,7 +87,7 @@ func numberArgument(v wire.Value) (number, *fault) {
 }
 
 // content is the text of a string, which it copies only to undo escapes.
-func content(v wire.Value) []byte {
+func content(v rawjson.Value) []byte {
 	if bytes.IndexByte(v, '\\') < 0 {
 		return v[1 : len(v)-1]
 	}
@@ -97,7 +96,7 @@ func content(v wire.Value) []byte {
 
 func compileExists(operand *jsonc.Node) test {
 	wanted := operand.Flag()
-	return func(wire.Value) (bool, *fault) { return wanted, nil }
+	return func(rawjson.Value) (bool, *fault) { return wanted, nil }
 }
 
 func compileRegex(operand *jsonc.Node) test {
@@ -105,8 +104,8 @@ func compileRegex(operand *jsonc.Node) test {
 	if err != nil {
 		operand.Fail("%v; patterns are RE2, without lookaround or backreferences", err)
 	}
-	return func(v wire.Value) (bool, *fault) {
-		if v.Kind() != wire.String {
+	return func(v rawjson.Value) (bool, *fault) {
+		if v.Kind() != rawjson.String {
 			return false, wrongType("a string", v)
 		}
 		return pattern.Match(content(v)), nil
@@ -115,7 +114,7 @@ func compileRegex(operand *jsonc.Node) test {
 
 // set is the operand of in and not_in.
 type set struct {
-	kinds   []wire.Kind
+	kinds   []rawjson.Kind
 	strings map[string]bool
 	numbers []number // sorted
 	flags   map[bool]bool
@@ -127,7 +126,7 @@ func compileIn(operand *jsonc.Node) test {
 		s.add(element)
 	}
 	if len(s.kinds) == 0 {
-		s.kinds = []wire.Kind{wire.String, wire.Number, wire.Bool}
+		s.kinds = []rawjson.Kind{rawjson.String, rawjson.Number, rawjson.Bool}
 	}
 	slices.SortFunc(s.numbers, number.compare)
 	return s.has
@@ -135,11 +134,11 @@ func compileIn(operand *jsonc.Node) test {
 
 func (s *set) add(element *jsonc.Node) {
 	switch element.Kind {
-	case wire.String:
+	case rawjson.String:
 		s.strings[element.Text()] = true
-	case wire.Number:
+	case rawjson.Number:
 		s.numbers = append(s.numbers, numberOperand(element))
-	case wire.Bool:
+	case rawjson.Bool:
 		s.flags[element.Flag()] = true
 	default:
 		element.MustBe("a string, a number, true or false")
@@ -149,7 +148,7 @@ func (s *set) add(element *jsonc.Node) {
 	}
 }
 
-func (s *set) has(v wire.Value) (bool, *fault) {
+func (s *set) has(v rawjson.Value) (bool, *fault) {
 	switch kind := v.Kind(); {
 	case !slices.Contains(s.kinds, kind):
 		names := make([]string, len(s.kinds))
@@ -157,9 +156,9 @@ func (s *set) has(v wire.Value) (bool, *fault) {
 			names[i] = kind.String()
 		}
 		return false, wrongType(strings.Join(names, " or "), v)
-	case kind == wire.String:
+	case kind == rawjson.String:
 		return s.strings[string(content(v))], nil
-	case kind == wire.Bool:
+	case kind == rawjson.Bool:
 		return s.flags[v.True()], nil
 	}
 	n, f := numberArgument(v)
@@ -169,21 +168,21 @@ func (s *set) has(v wire.Value) (bool, *fault) {
 
 func compileContains(operand *jsonc.Node) test {
 	equals := compileEqual(operand)
-	isText, part := operand.Kind == wire.String, []byte(operand.Literal.Text())
-	return func(v wire.Value) (bool, *fault) {
+	isText, part := operand.Kind == rawjson.String, []byte(operand.Literal.Text())
+	return func(v rawjson.Value) (bool, *fault) {
 		switch {
-		case v.Kind() == wire.List:
+		case v.Kind() == rawjson.List:
 			return hasElement(v, equals)
 		case !isText:
 			return false, wrongType("a list", v)
-		case v.Kind() != wire.String:
+		case v.Kind() != rawjson.String:
 			return false, wrongType("a string or a list", v)
 		}
 		return hasPart(content(v), part, equals)
 	}
 }
 
-func hasElement(list wire.Value, equals test) (found bool, _ *fault) {
+func hasElement(list rawjson.Value, equals test) (found bool, _ *fault) {
 	for element := range list.Elements() {
 		if element.Missing() {
 			continue
@@ -204,8 +203,8 @@ func hasPart(text, part []byte, equals test) (bool, *fault) {
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
 		return found, nil
 	}
-	list, _ := wire.Parse(bytes.Clone(text), wire.DefaultDepth) // absent if it is only text
-	inList := func(list wire.Value) bool {
+	list, _ := rawjson.Parse(bytes.Clone(text), rawjson.DefaultDepth) // absent if it is only text
+	inList := func(list rawjson.Value) bool {
 		for element := range list.Elements() {
 			if same, _ := equals(element); same { // an element of another type is not the part
 				return true
@@ -220,7 +219,7 @@ func hasPart(text, part []byte, equals test) (bool, *fault) {
 	return found, nil
 }
 
-// isPythonJSON reports whether Python reads text as JSON. Unlike wire.Parse, it
+// isPythonJSON reports whether Python reads text as JSON. Unlike rawjson.Parse, it
 // takes NaN, Infinity, lone surrogates, repeated keys and deep nesting.
 func isPythonJSON(text []byte) bool {
 	for _, word := range []string{"NaN", "Infinity"} {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 func TestContainsRefusesAListThatOnlyPythonReads(t *testing.T) {
@@ -23,7 +23,7 @@ func TestContainsRefusesAListThatOnlyPythonReads(t *testing.T) {
 		`["python"]`:                      false,
 		`[ -f NaN ] && [ -d y ]`:          false,
 	} {
-		d := p.Judge(&Call{Tool: "run", Arguments: wire.Value(`{"x":` + string(wire.Quote(text)) + `}`)})
+		d := p.Judge(&Call{Tool: "run", Arguments: rawjson.Value(`{"x":` + string(rawjson.Quote(text)) + `}`)})
 		if (d != nil) != denied {
 			t.Errorf("%s: got %+v, want denied = %v", text, d, denied)
 		}

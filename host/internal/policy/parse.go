@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // Parse compiles the text of a policy file. It returns every problem in the

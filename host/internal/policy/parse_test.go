@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 func readFile(t testing.TB, path string) []byte {
@@ -31,7 +31,7 @@ func compile(t testing.TB, members string) *Policy {
 
 func call(t testing.TB, tool, arguments string) *Call {
 	t.Helper()
-	v, err := wire.Parse([]byte(arguments), wire.DefaultDepth)
+	v, err := rawjson.Parse([]byte(arguments), rawjson.DefaultDepth)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -106,11 +106,11 @@ func FuzzPolicy(f *testing.F) {
 		if (p == nil) != (problems.Err() != nil) {
 			t.Fatalf("policy %v with problems %v", p, problems)
 		}
-		arguments, err := wire.Parse([]byte(string(data)), wire.DefaultDepth)
-		if p == nil || err != nil || arguments.Kind() != wire.Object {
+		arguments, err := rawjson.Parse([]byte(string(data)), rawjson.DefaultDepth)
+		if p == nil || err != nil || arguments.Kind() != rawjson.Object {
 			return
 		}
-		if _, err := wire.Parse([]byte(string(p.Redact(arguments))), wire.DefaultDepth); err != nil {
+		if _, err := rawjson.Parse([]byte(string(p.Redact(arguments))), rawjson.DefaultDepth); err != nil {
 			t.Fatalf("redaction broke the arguments: %v", err)
 		}
 		for tool := range p.tools {

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/credential"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // path names values in a call: arguments, its result, or the grant's name or a label.
@@ -42,7 +42,7 @@ func readPath(n *jsonc.Node) *path {
 
 // readAnyPath is readPath for what is read after the call, and so may be under "result".
 func readAnyPath(n *jsonc.Node) *path {
-	if !n.Is(wire.String) {
+	if !n.Is(rawjson.String) {
 		return nil
 	}
 	p, ok := parsePath(n.Text())
@@ -143,7 +143,7 @@ type fault struct {
 	complaint string // the rest of the sentence, free of the call's values
 }
 
-func wrongType(want string, got wire.Value) *fault {
+func wrongType(want string, got rawjson.Value) *fault {
 	return &fault{complaint: fmt.Sprintf("must be %s, but it is %s", want, got.Kind())}
 }
 
@@ -156,7 +156,7 @@ func (f *fault) of(subject string) *fault {
 
 // visit calls test on each value that p names in c, and stops at a fault.
 // A path that ends early names one missing value.
-func (p *path) visit(c *Call, test func(wire.Value) *fault) *fault {
+func (p *path) visit(c *Call, test func(rawjson.Value) *fault) *fault {
 	root := c.Arguments
 	if p.ofGrant() {
 		root = p.grantValue(c)
@@ -166,17 +166,17 @@ func (p *path) visit(c *Call, test func(wire.Value) *fault) *fault {
 	return walk(root, p.steps, test).of(p.text)
 }
 
-func (p *path) grantValue(c *Call) wire.Value {
+func (p *path) grantValue(c *Call) rawjson.Value {
 	if p.label == "" {
-		return wire.Quote(c.Grant)
+		return rawjson.Quote(c.Grant)
 	}
 	if value, found := c.Labels[p.label]; found {
-		return wire.Quote(value)
+		return rawjson.Quote(value)
 	}
 	return nil
 }
 
-func walk(v wire.Value, steps []step, test func(wire.Value) *fault) *fault {
+func walk(v rawjson.Value, steps []step, test func(rawjson.Value) *fault) *fault {
 	if len(steps) == 0 || v.Missing() {
 		return test(v)
 	}
@@ -202,14 +202,14 @@ func walk(v wire.Value, steps []step, test func(wire.Value) *fault) *fault {
 	return nil
 }
 
-func (s step) enters() wire.Kind {
+func (s step) enters() rawjson.Kind {
 	if s.name == "" {
-		return wire.List
+		return rawjson.List
 	}
-	return wire.Object
+	return rawjson.Object
 }
 
-func member(object wire.Value, name string) (wire.Value, *fault) {
+func member(object rawjson.Value, name string) (rawjson.Value, *fault) {
 	found, lookalike := object.Lookup(name)
 	if lookalike != "" {
 		return nil, &fault{complaint: fmt.Sprintf("has the name %s, which differs only by case from %s; use that spelling alone", quote(lookalike), quote(name))}
@@ -224,7 +224,7 @@ func member(object wire.Value, name string) (wire.Value, *fault) {
 	return found, nil
 }
 
-func elementAt(list wire.Value, index int) wire.Value {
+func elementAt(list rawjson.Value, index int) rawjson.Value {
 	for element := range list.Elements() {
 		if index == 0 {
 			return element

@@ -7,8 +7,8 @@ import (
 	"cmp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // Policy is a compiled policy file. It is safe for concurrent use, and neither
@@ -51,7 +51,7 @@ type tool struct {
 // PluginUse is an entry of a "plugins" list.
 type PluginUse struct {
 	Name   string
-	Config wire.Value // absent if there is none
+	Config rawjson.Value // absent if there is none
 	Rule   string
 	At     diag.Position
 }
@@ -59,11 +59,11 @@ type PluginUse struct {
 // Call is a tool call and who makes it.
 type Call struct {
 	Tool      string
-	Arguments wire.Value // an object, or absent
+	Arguments rawjson.Value // an object, or absent
 	Grant     string
 	Labels    map[string]string
 
-	result wire.Value // set while a step's outcome is read
+	result rawjson.Value // set while a step's outcome is read
 }
 
 // DenyAll is the policy of a grant that has none.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // rule is an entry of require, deny_if or approve_if.

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"golang.org/x/text/unicode/norm"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // Step is what one call would do with handles under one rule.
@@ -87,8 +86,8 @@ func (r *handleRule) step(c *Call) (s Step, f *fault) {
 var wholeID = regexp.MustCompile(`^\d+$`)
 
 // idText is the id in v: a string, or the digits of a whole number.
-func idText(v wire.Value) (id string, ok bool) {
-	if v.Kind() == wire.Number {
+func idText(v rawjson.Value) (id string, ok bool) {
+	if v.Kind() == rawjson.Number {
 		return string(v), len(v) <= maxIDSize && wholeID.Match(v)
 	}
 	id = v.Text()
@@ -96,7 +95,7 @@ func idText(v wire.Value) (id string, ok bool) {
 }
 
 func appendIDs(ids []string, p *path, c *Call, optional bool) ([]string, *fault) {
-	f := p.visit(c, func(v wire.Value) *fault {
+	f := p.visit(c, func(v rawjson.Value) *fault {
 		id, ok := idText(v)
 		switch {
 		case v.Missing() && optional:
@@ -127,51 +126,51 @@ const (
 	Failed
 )
 
-// Outcome is a step's fate and, if it created a handle, what to keep of that.
-type Outcome struct {
+// Settlement is a step's fate and, if it created a handle, what to keep of that.
+type Settlement struct {
 	Fate       Fate
 	IDs        []string
-	Attributes wire.Value
+	Attributes rawjson.Value
 }
 
-// Outcome reads the reply to c. Whatever cannot be read is Unknown.
-func (s *Step) Outcome(c *Call, reply wire.Reply) Outcome {
-	if reply.Error != nil || reply.Result.Get("isError").True() {
-		return Outcome{Fate: Failed}
+// Settle reads the result of c, or its JSON-RPC error. Whatever cannot be read is Unknown.
+func (s *Step) Settle(c *Call, result, failure rawjson.Value) Settlement {
+	if failure != nil || result.Get("isError").True() {
+		return Settlement{Fate: Failed}
 	}
 	answered := *c
-	answered.result = resultData(reply.Result)
+	answered.result = resultData(result)
 	switch success, f := s.rule.success.evaluate(&answered); {
-	case reply.Result == nil || f != nil || answered.result == nil && len(s.rule.success) > 0:
-		return Outcome{}
+	case result == nil || f != nil || answered.result == nil && len(s.rule.success) > 0:
+		return Settlement{}
 	case !success.holds():
-		return Outcome{Fate: Failed}
+		return Settlement{Fate: Failed}
 	case s.Role != Create:
-		return Outcome{Fate: Succeeded}
+		return Settlement{Fate: Succeeded}
 	}
 	return s.rule.created(&answered)
 }
 
-func (r *handleRule) created(c *Call) Outcome {
-	o := Outcome{Fate: Succeeded}
+func (r *handleRule) created(c *Call) Settlement {
+	o := Settlement{Fate: Succeeded}
 	for _, p := range r.ids {
 		var f *fault
 		if o.IDs, f = appendIDs(o.IDs, p, c, !p.ofResult); f != nil {
-			return Outcome{}
+			return Settlement{}
 		}
 	}
-	attributes := map[string]wire.Value{}
+	attributes := map[string]rawjson.Value{}
 	for name, p := range r.remember {
 		// A value that cannot be read is left out, and plugins that need it deny.
-		_ = p.visit(c, func(v wire.Value) *fault {
+		_ = p.visit(c, func(v rawjson.Value) *fault {
 			if !v.Missing() && len(v) <= maxAttributeSize {
 				attributes[name] = v
 			}
 			return nil
 		})
 	}
-	if o.Attributes = wire.Encode(attributes); len(o.IDs) == 0 {
-		return Outcome{}
+	if o.Attributes = rawjson.Encode(attributes); len(o.IDs) == 0 {
+		return Settlement{}
 	}
 	return o
 }

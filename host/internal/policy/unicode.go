@@ -7,11 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
+	"golang.org/x/text/unicode/norm"
 )
 
 // Some servers and file systems take "e" and a combining accent for "é", and some
@@ -48,7 +47,7 @@ func isASCII(text []byte) bool {
 // compose is v with every string in NFC, but for the names of members, which
 // member compares. It is not exact if a letter has more than 30 marks: package
 // norm then inserts a joiner, where a server would go on composing.
-func compose(v wire.Value) (composed wire.Value, exact bool) {
+func compose(v rawjson.Value) (composed rawjson.Value, exact bool) {
 	if isASCII(v) && !bytes.Contains(v, []byte(`\u`)) {
 		return v, true
 	}
@@ -62,7 +61,7 @@ func compose(v wire.Value) (composed wire.Value, exact bool) {
 		if text := content(v[start:end]); !bytes.HasPrefix(v[end:], []byte(":")) && !norm.NFC.IsNormal(text) {
 			normal := norm.NFC.Bytes(text)
 			exact = exact && bytes.Count(normal, []byte(joiner)) == bytes.Count(text, []byte(joiner))
-			composed, done = wire.AppendQuote(append(composed, v[done:start]...), string(normal)), end
+			composed, done = rawjson.AppendQuote(append(composed, v[done:start]...), string(normal)), end
 		}
 		start = end - 1
 	}
@@ -73,7 +72,7 @@ func compose(v wire.Value) (composed wire.Value, exact bool) {
 }
 
 // stringEnd is the offset after the JSON string that starts at start.
-func stringEnd(v wire.Value, start int) int {
+func stringEnd(v rawjson.Value, start int) int {
 	i := start + 1
 	for ; v[i] != '"'; i++ {
 		if v[i] == '\\' {
@@ -92,7 +91,7 @@ func composeOperand(op string, operand *jsonc.Node) *jsonc.Node {
 		if _, err := regexp.Compile(pattern); err != nil || pattern == operand.Text() {
 			return nil
 		}
-		composed = wire.Quote(pattern)
+		composed = rawjson.Quote(pattern)
 	}
 	if bytes.Equal(composed, written) {
 		return nil

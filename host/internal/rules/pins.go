@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/pin"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
 )
 
 // Pins is an upstream's pinned tools, or nil if it has no pins file.

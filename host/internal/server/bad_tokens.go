@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 )
 
 // badTokenInterval is how often one kind of refused token gets a record. Anyone can
@@ -33,11 +33,11 @@ type badTokenCount struct {
 
 // noteBadToken takes the error of an authentication, and heeds it if it blames the token.
 func (s *Server) noteBadToken(r *http.Request, err error) {
-	if !errors.Is(err, auth.ErrBadToken) {
+	if !errors.Is(err, grant.ErrBadToken) {
 		return
 	}
 	kind := badTokenKind{code: "bad_token"}
-	if ended, ok := errors.AsType[auth.Ended](err); ok {
+	if ended, ok := errors.AsType[grant.Ended](err); ok {
 		kind = badTokenKind{ended.Status, ended.Grant}
 	}
 	s.metrics.TokenRefused(kind.code)

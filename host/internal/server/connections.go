@@ -11,23 +11,23 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 )
 
-// maxStrangers bounds a listener's unfinished requests that have shown no good
+// maxUnauthenticated bounds a listener's unfinished requests that have shown no good
 // token. Over HTTP/2 one connection can leave hundreds of answers unread.
-const maxStrangers = 2048
+const maxUnauthenticated = 2048
 
 // crowded is the number of goroutines from which an agent's unread answers count
-// as a stranger's too. HTTP/2 keeps one for each, out of our sight, after its handler
+// as unauthenticated too. HTTP/2 keeps one for each, out of our sight, after its handler
 // has returned; waiting for an answer to be taken costs a frame, so it is not always done.
 const crowded = 2048
 
 // connections bounds a listener's connections. When it is full, one that serves no
-// agent makes room, so that slow strangers cannot lock agents out.
+// agent makes room, so that slow unauthenticated clients cannot lock agents out.
 type connections struct {
-	limit     int
-	strangers atomic.Int64
+	limit           int
+	unauthenticated atomic.Int64
 
 	mu   sync.Mutex
 	open map[net.Conn]*connection
@@ -35,11 +35,11 @@ type connections struct {
 
 type connection struct {
 	net.Conn
-	table     *connections
-	opened    time.Time
-	lastAgent atomic.Int64 // when an agent's request last ended, in Unix time; 0 if none has
-	agents    atomic.Int64 // running requests that have shown a good token
-	strangers atomic.Int64 // the other running requests
+	table           *connections
+	opened          time.Time
+	lastAgent       atomic.Int64 // when an agent's request last ended, in Unix time; 0 if none has
+	agents          atomic.Int64 // running requests that have shown a good token
+	unauthenticated atomic.Int64 // the other running requests
 }
 
 // visit is one request's context, and whose that request has turned out to be.
@@ -79,7 +79,7 @@ func (t *connections) admit(ctx context.Context, conn net.Conn) context.Context 
 	return context.WithValue(ctx, connectionKey{}, c)
 }
 
-// worth ranks who goes first: strangers, agents by how long they have been idle,
+// worth ranks who goes first: unauthenticated clients, agents by how long they have been idle,
 // the newcomer, and never a busy agent.
 func (c *connection) worth(newcomer *connection) int64 {
 	switch {
@@ -119,31 +119,31 @@ func (t *connections) track(conn net.Conn, state http.ConnState) {
 	}
 }
 
-// shed closes the connection with the most strangers, unless those that were
+// shed closes the connection with the most unauthenticated requests, unless those that were
 // closed already account for the excess.
 func (t *connections) shed() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var remaining int64
 	for _, c := range t.open {
-		remaining += c.strangers.Load()
+		remaining += c.unauthenticated.Load()
 	}
-	if remaining > maxStrangers {
-		t.evict(func(a, b *connection) bool { return a.strangers.Load() > b.strangers.Load() })
+	if remaining > maxUnauthenticated {
+		t.evict(func(a, b *connection) bool { return a.unauthenticated.Load() > b.unauthenticated.Load() })
 	}
 }
 
-// guard counts each request as a stranger's until it shows a good token, or its
+// guard counts each request as unauthenticated until it shows a good token, or its
 // answer has been taken.
 func (t *connections) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{Context: r.Context(), conn: r.Context().Value(connectionKey{}).(*connection)}
-		if v.conn.countStranger(1) > maxStrangers {
+		if v.conn.countUnauthenticated(1) > maxUnauthenticated {
 			t.shed()
 		}
 		defer v.end()
 		if next.ServeHTTP(w, r.WithContext(v)); r.ProtoMajor == 2 && (!v.agent || runtime.NumGoroutine() > crowded) {
-			if v.agent && v.endAsAgent() > maxStrangers {
+			if v.agent && v.endAsAgent() > maxUnauthenticated {
 				t.shed()
 			}
 			_ = http.NewResponseController(w).Flush() // blocks for as long as the client does not read
@@ -151,34 +151,34 @@ func (t *connections) guard(next http.Handler) http.Handler {
 	})
 }
 
-func (c *connection) countStranger(n int64) (inAll int64) {
-	c.strangers.Add(n)
-	return c.table.strangers.Add(n)
+func (c *connection) countUnauthenticated(n int64) (inAll int64) {
+	c.unauthenticated.Add(n)
+	return c.table.unauthenticated.Add(n)
 }
 
 func (v *visit) end() {
 	if !v.agent {
-		v.conn.countStranger(-1)
+		v.conn.countUnauthenticated(-1)
 		return
 	}
 	v.conn.lastAgent.Store(time.Now().Unix())
 	v.conn.agents.Add(-1)
 }
 
-// endAsAgent counts what is left of an agent's request as a stranger's.
-func (v *visit) endAsAgent() (strangers int64) {
+// endAsAgent counts what is left of an agent's request as unauthenticated.
+func (v *visit) endAsAgent() (unauthenticated int64) {
 	v.end()
 	v.agent = false
-	return v.conn.countStranger(1)
+	return v.conn.countUnauthenticated(1)
 }
 
 // recognise authenticates a request, which then counts as an agent's.
-func (s *Server) recognise(r *http.Request, token string) (*auth.Grant, error) {
+func (s *Server) recognise(r *http.Request, token string) (*grant.Grant, error) {
 	grant, err := s.authenticate(r, token)
 	if v := r.Context().Value(visitKey{}).(*visit); err == nil && !v.agent {
 		v.agent = true
 		v.conn.agents.Add(1)
-		v.conn.countStranger(-1)
+		v.conn.countUnauthenticated(-1)
 	}
 	return grant, err
 }

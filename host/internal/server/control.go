@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/client/connect"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/connect"
-	"github.com/toolgate-mcp/toolgate/host/internal/control"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops/control"
 )
 
 // openControl lets commands reach the gateway.

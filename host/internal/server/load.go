@@ -11,10 +11,10 @@ import (
 	"syscall"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/admin"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
@@ -50,7 +50,7 @@ func (l *Loader) loadUsable(ctx context.Context, previous *rules.Set) (*rules.Se
 		return nil, fatal
 	}
 	l.named = filesOf(cfg)
-	unusableTokens, sharedTokens := auth.Check(cfg.Grants)
+	unusableTokens, sharedTokens := grant.Check(cfg.Grants)
 	unusableAdminTokens, sharedAdminTokens := admin.Check(cfg)
 	fatal = slices.Concat(fatal, cfg.Expand(os.LookupEnv), sharedTokens, sharedAdminTokens)
 	problems := slices.Concat(fatal, certs.Check(cfg), unusableTokens, checkKeyFiles(cfg), unusableAdminTokens, cfg.CheckBuffered())

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/oauth"
+	"github.com/toolgate-mcp/toolgate/host/internal/authn/oauth"
 )
 
 // startOAuth leaves s.oauth nil unless the configuration turns it on.

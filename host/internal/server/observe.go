@@ -6,16 +6,16 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/approval/webhook"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
-	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
-	"github.com/toolgate-mcp/toolgate/host/internal/webhook"
+	"github.com/toolgate-mcp/toolgate/host/internal/telemetry"
 )
 
 // observe sets up what tells people about the gateway: metrics and the webhook.
 func (s *Server) observe() {
-	s.metrics = metrics.New(s.metricsState)
+	s.metrics = telemetry.New(s.metricsState)
 	sender := webhook.New(s.log)
 	s.onClose(sender.Close)
 	s.gate.Metrics = s.metrics
@@ -42,18 +42,18 @@ func (s *Server) approvalLink(id string) string {
 	return base + "/#/approvals/" + id
 }
 
-func (s *Server) metricsState() metrics.State {
+func (s *Server) metricsState() telemetry.State {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	status := s.Status(ctx)
-	state := metrics.State{
-		Upstreams: map[string]metrics.Upstream{}, Faults: map[string]bool{}, ClosedGrants: len(status.ClosedGrants),
-		Freezes: len(status.Frozen), Restored: slices.ContainsFunc(status.Frozen, func(f *auth.Freeze) bool { return f.Restored }),
+	state := telemetry.State{
+		Upstreams: map[string]telemetry.Upstream{}, Faults: map[string]bool{}, ClosedGrants: len(status.ClosedGrants),
+		Freezes: len(status.Frozen), Restored: slices.ContainsFunc(status.Frozen, func(f *grant.Freeze) bool { return f.Restored }),
 		Buffered: s.endpoint.Buffered(), AuditPruned: status.AuditPruned.Records, DiskFree: disk.Free(s.Config().DataDir), CertificateExpires: status.CertificateExpires,
 		ReloadFailed: len(status.Problems) > 0 || status.Reload != nil && status.Reload.Error != "",
 	}
 	for name, u := range status.Upstreams {
-		state.Upstreams[name] = metrics.Upstream{Connections: u.Connections, Failing: u.Fault != "", Closed: u.Closed != "", Refusals: u.Refusals}
+		state.Upstreams[name] = telemetry.Upstream{Connections: u.Connections, Failing: u.Fault != "", Closed: u.Closed != "", Refusals: u.Refusals}
 	}
 	for _, part := range ops.Parts() {
 		state.Faults[part] = status.Faults[part] != ""

@@ -9,8 +9,8 @@ import (
 )
 
 // Run serves until ctx ends, and then lets running calls finish, for as long as
-// bounds.drain_timeout and impatient allow.
-func (s *Server) Run(ctx, impatient context.Context) error {
+// bounds.drain_timeout and forced allow.
+func (s *Server) Run(ctx, forced context.Context) error {
 	watching, stopWatching := context.WithCancel(ctx)
 	go s.watch(watching)
 	err := s.tend(ctx)
@@ -19,7 +19,7 @@ func (s *Server) Run(ctx, impatient context.Context) error {
 	s.log.Info("stopping: running calls may finish", "within", s.Config().Bounds.DrainTimeout)
 	s.draining.Store(true)
 	s.endpoint.Drain()
-	drainErr := shutDown(impatient, s.http, s.Config().Bounds.DrainTimeout)
+	drainErr := shutDown(forced, s.http, s.Config().Bounds.DrainTimeout)
 	s.endpoint.Abort()
 	if drainErr != nil && shutDown(context.Background(), s.http, 2*time.Second) != nil { // time to tell the cancelled calls' clients
 		s.http.Close()

@@ -11,22 +11,22 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/admin"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
+	"github.com/toolgate-mcp/toolgate/host/internal/audit/acts"
+	"github.com/toolgate-mcp/toolgate/host/internal/authn/jwt"
+	"github.com/toolgate-mcp/toolgate/host/internal/authn/oauth"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/control"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
-	"github.com/toolgate-mcp/toolgate/host/internal/identity"
-	"github.com/toolgate-mcp/toolgate/host/internal/metrics"
-	"github.com/toolgate-mcp/toolgate/host/internal/oauth"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops/control"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/telemetry"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
 
@@ -46,9 +46,9 @@ type Server struct {
 	node      string // starts the ids of this gateway's processes
 	audit     *audit.Log
 	gate      *gate.Gate
-	grants    *auth.Directory
+	grants    *grant.Directory
 	oauth     *oauth.Server // nil unless it is turned on
-	identity  *identity.Verifier
+	identity  *jwt.Verifier
 	certs     *certs.Manager
 	pool      *upstream.Pool
 	endpoint  *endpoint.Endpoint
@@ -56,7 +56,7 @@ type Server struct {
 	ops       *ops.Service
 	control   *control.Server
 	admin     *admin.API // nil without an [admin] table
-	metrics   *metrics.Metrics
+	metrics   *telemetry.Metrics
 	http      *http.Server
 	failed    chan error
 	assembled chan struct{} // closed once Start has set every field

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/backup"
+	"github.com/toolgate-mcp/toolgate/host/internal/audit/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops/backup"
 	"github.com/toolgate-mcp/toolgate/host/internal/process"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -38,9 +38,9 @@ func (l *Loader) OpenService(cfg *config.Config) (_ *ops.Service, closeService f
 		Handles:   &handle.Registry{Store: s, Now: time.Now},
 		Record:    func(ctx context.Context, act audit.Act) error { return l.record(ctx, cfg, s, act) },
 	}
-	service.Grants, err = auth.New(auth.Options{
+	service.Grants, err = grant.New(grant.Options{
 		Store: s, DataDir: cfg.DataDir, Declared: cfg.Grants, Log: l.Log, Used: audit.Exists(cfg.DataDir),
-		Froze: func(f *auth.Freeze) {
+		Froze: func(f *grant.Freeze) {
 			_ = service.Record(context.Background(), audit.Act{Actor: "gateway", Action: "freeze", Subject: f.String(), Detail: f.Reason})
 		},
 	})

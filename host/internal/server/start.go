@@ -6,23 +6,23 @@ import (
 	"os"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/auth"
-	"github.com/toolgate-mcp/toolgate/host/internal/backup"
+	"github.com/toolgate-mcp/toolgate/host/internal/audit/acts"
+	"github.com/toolgate-mcp/toolgate/host/internal/authn/jwt"
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
-	"github.com/toolgate-mcp/toolgate/host/internal/identity"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
-	"github.com/toolgate-mcp/toolgate/host/internal/practice"
+	"github.com/toolgate-mcp/toolgate/host/internal/ops/backup"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream/practice"
 )
 
 // Start loads the configuration and serves it. If it fails, nothing is left open.
@@ -136,9 +136,9 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 	}
 	s.closers, s.gate.Audit = append(s.closers, s.audit.Close), s.audit
 	s.acts = &acts.Recorder{Store: s.store, Log: s.audit}
-	s.grants, err = auth.New(auth.Options{
+	s.grants, err = grant.New(grant.Options{
 		Store: s.store, DataDir: cfg.DataDir, Declared: cfg.Grants, Log: s.log, Used: used, Changed: s.grantsChanged,
-		Froze: func(f *auth.Freeze) { s.note("freeze", f.String(), f.Reason) },
+		Froze: func(f *grant.Freeze) { s.note("freeze", f.String(), f.Reason) },
 	})
 	if err == nil {
 		err = s.grants.Follow(context.WithoutCancel(ctx))
@@ -148,7 +148,7 @@ func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) 
 	}
 	s.gate.Frozen = s.grants.Frozen
 	s.onClose(s.grants.Close)
-	s.identity = identity.New(cfg.Identity, time.Now, s.log)
+	s.identity = jwt.New(cfg.Identity, time.Now, s.log)
 	s.onClose(s.identity.Close)
 	return nil
 }

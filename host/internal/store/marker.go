@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const (
@@ -116,7 +116,7 @@ func (m *Marker) Renew(tx Tx) error {
 		replaced = slices.Concat(replaced, []string{old.ID}, old.Replaced)
 	}
 	replaced = slices.Compact(slices.DeleteFunc(replaced, func(id string) bool { return id == "" }))
-	return tx.Put(IdentityKey, wire.Encode(identity{1, rand.Text(), 0, []string{newTag()}, replaced[:min(len(replaced), maxReplaced)]}))
+	return tx.Put(IdentityKey, rawjson.Encode(identity{1, rand.Text(), 0, []string{newTag()}, replaced[:min(len(replaced), maxReplaced)]}))
 }
 
 // Renewed drops the doubt that the file raised.
@@ -130,7 +130,7 @@ func CountChange(tx Tx) error {
 	}
 	stored.Changes++
 	stored.Tags = slices.Insert(stored.Tags[:min(len(stored.Tags), maxTags-1)], 0, newTag())
-	return tx.Put(IdentityKey, wire.Encode(stored))
+	return tx.Put(IdentityKey, rawjson.Encode(stored))
 }
 
 // Observe remembers a store that has passed Check.

@@ -10,21 +10,21 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // Tool is one tool as the upstream defines it.
 type Tool struct {
 	Name       string
-	Definition wire.Value
+	Definition rawjson.Value
 	Headers    []mcp.ParamHeaderBinding // arguments that modern HTTP mirrors in headers
 }
 
 // Listing is all of an upstream's tools.
 type Listing struct {
 	Tools []*Tool
-	Extra wire.Value // the other members of the first page
+	Extra rawjson.Value // the other members of the first page
 
 	byName     map[string]*Tool
 	fetched    time.Time
@@ -51,7 +51,7 @@ const (
 func (k *catalogue) invalidate() { k.generation.Add(1) }
 
 // Tools asks the upstream for every page of its tools. params and client may be nil.
-func (r *Route) Tools(ctx context.Context, params wire.Value, client Client) (listing *Listing, err error) {
+func (r *Route) Tools(ctx context.Context, params rawjson.Value, client Client) (listing *Listing, err error) {
 	err = r.with(ctx, func(ctx context.Context, c *conn) error {
 		listing, err = c.list(ctx, request{method: wire.ListTools, params: params, grant: r.Grant, client: client, claim: r.Claim})
 		return err
@@ -117,7 +117,7 @@ func (c *conn) list(ctx context.Context, r request) (*Listing, error) {
 		page := r
 		reply, err := c.do(ctx, &page)
 		if reply.Code() == mcp.METHOD_NOT_FOUND && len(seen) == 0 {
-			reply = wire.Reply{Result: wire.Value(`{"tools":[]}`)} // a server of resources or prompts only
+			reply = wire.Reply{Result: rawjson.Value(`{"tools":[]}`)} // a server of resources or prompts only
 		}
 		if err = errors.Join(err, reply.Err()); err == nil {
 			err = l.add(reply.Result)
@@ -135,7 +135,7 @@ func (c *conn) list(ctx context.Context, r request) (*Listing, error) {
 		if seen[cursor] = true; len(seen) >= maxPages {
 			return nil, wire.Errorf(wire.CodePastBound, "its list of tools has more than %d pages", maxPages)
 		}
-		r.params = r.params.With("cursor", wire.Quote(cursor))
+		r.params = r.params.With("cursor", rawjson.Quote(cursor))
 	}
 	l.fetched = time.Now()
 	// A listing may depend on a client's params, so only our own is kept.
@@ -151,9 +151,9 @@ func sameTool(a, b *Tool) bool { return string(a.Definition) == string(b.Definit
 
 // add takes in one page. A tool that a client could read under another name than
 // we do is left out, and so is a second one of the same name.
-func (l *Listing) add(page wire.Value) error {
+func (l *Listing) add(page rawjson.Value) error {
 	tools, lookalike := page.Lookup("tools")
-	if lookalike != "" || tools.Kind() != wire.List && tools.Kind() != wire.Null {
+	if lookalike != "" || tools.Kind() != rawjson.List && tools.Kind() != rawjson.Null {
 		return errors.New(`the result does not have exactly one list "tools"`)
 	}
 	if l.Extra == nil {

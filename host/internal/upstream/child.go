@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	termPatience  = 3 * time.Second        // between TERM and KILL
-	drainPatience = 200 * time.Millisecond // for the last output, when a grandchild keeps the pipes open
+	termTimeout  = 3 * time.Second        // between TERM and KILL
+	drainTimeout = 200 * time.Millisecond // for the last output, when a grandchild keeps the pipes open
 )
 
 // child is a stdio server's process, with all that it starts.
@@ -41,11 +41,11 @@ func startChild(ended context.Context, fail context.CancelCauseFunc, c *conn) (t
 		fail(ch.fate())
 	})
 	p.shutdown = func() {
-		patience := c.server.StopTimeout
+		timeout := c.server.StopTimeout
 		if !errors.Is(context.Cause(ended), c.retirement()) {
-			patience = 0 // it has failed, so it is not cleaning up
+			timeout = 0 // it has failed, so it is not cleaning up
 		}
-		ch.stop(patience)
+		ch.stop(timeout)
 	}
 	return p, nil
 }
@@ -98,13 +98,13 @@ func closeAll(files ...*os.File) {
 
 func (ch *child) wait() {
 	<-ch.Exited()
-	deadline := time.Now().Add(drainPatience)
+	deadline := time.Now().Add(drainTimeout)
 	_ = errors.Join(ch.stdout.SetReadDeadline(deadline), ch.stderr.SetReadDeadline(deadline))
 }
 
 // fate says why the child's output ended.
 func (ch *child) fate() error {
-	if !ch.exitsWithin(drainPatience) {
+	if !ch.exitsWithin(drainTimeout) {
 		return errors.New("its process closed its output")
 	}
 	if ch.refused.Load() {
@@ -113,22 +113,22 @@ func (ch *child) fate() error {
 	return fmt.Errorf("its process ended (%s); the log has its stderr", ch.Status())
 }
 
-func (ch *child) exitsWithin(patience time.Duration) bool {
+func (ch *child) exitsWithin(timeout time.Duration) bool {
 	select {
 	case <-ch.Exited():
 		return true
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return false
 	}
 }
 
 // stop closes stdin first, because some servers only clean up then.
-func (ch *child) stop(patience time.Duration) {
+func (ch *child) stop(timeout time.Duration) {
 	ch.stdin.Close()
-	ch.exitsWithin(patience)
+	ch.exitsWithin(timeout)
 	ch.Terminate() // even if it has exited: what it started may not have
-	if ch.exitsWithin(termPatience) {
-		ch.awaitOutputEnd(termPatience)
+	if ch.exitsWithin(termTimeout) {
+		ch.awaitOutputEnd(termTimeout)
 	}
 	ch.Close()
 	ch.readers.Wait()
@@ -137,9 +137,9 @@ func (ch *child) stop(patience time.Duration) {
 
 // awaitOutputEnd gives the real server behind a wrapper, which TERM ends at once,
 // time to clean up. It holds stderr until it has.
-func (ch *child) awaitOutputEnd(patience time.Duration) {
+func (ch *child) awaitOutputEnd(timeout time.Duration) {
 	ch.readers.Wait()
-	if ch.stderr.SetReadDeadline(time.Now().Add(patience)) == nil {
+	if ch.stderr.SetReadDeadline(time.Now().Add(timeout)) == nil {
 		_, _ = io.Copy(io.Discard, ch.stderr)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/process"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -31,7 +32,7 @@ type conn struct {
 	log        *slog.Logger
 	shared     bool
 	owner      process.Owner // of its folder
-	offer      wire.Value    // the client capabilities of a legacy handshake
+	offer      rawjson.Value // the client capabilities of a legacy handshake
 	born       time.Time
 	errTimeout error
 	ctx        context.Context // ends when the connection stops

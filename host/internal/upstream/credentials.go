@@ -8,13 +8,13 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/credential"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // Redactor removes the credentials of every upstream, since one server can find what another
 // has written. None is forgotten: a call, a process or a stream can outlive the reload that replaces it.
-func (p *Pool) Redactor() *wire.Redactor { return p.redactor.Load() }
+func (p *Pool) Redactor() *rawjson.Redactor { return p.redactor.Load() }
 
 // minCredential keeps a setting such as SORT_KEY=name from being taken out of every text.
 const minCredential = 12

@@ -8,28 +8,28 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
-// probePatience is how long silence after server/discover may last before the
+// probeTimeout is how long silence after server/discover may last before the
 // server is also offered the legacy handshake.
-const probePatience = 2 * time.Second
+const probeTimeout = 2 * time.Second
 
-// offer is the client capabilities that invite the questions which are open.
-func (r *Route) offer() wire.Value {
-	details := map[string]wire.Value{
-		"elicitation": wire.Value(`{"form":{},"url":{}}`),
-		"sampling":    wire.Empty,
-		"roots":       wire.Value(`{"listChanged":true}`),
+// offer is the client capabilities that invite the input requests which are open.
+func (r *Route) offer() rawjson.Value {
+	details := map[string]rawjson.Value{
+		"elicitation": rawjson.Value(`{"form":{},"url":{}}`),
+		"sampling":    rawjson.Empty,
+		"roots":       rawjson.Value(`{"listChanged":true}`),
 	}
-	for method, capability := range wire.QuestionCapabilities {
+	for method, capability := range wire.InputRequestCapabilities {
 		if r.Opener == nil || !r.Opener.Opens(method) {
 			delete(details, capability)
 		}
 	}
-	return wire.Encode(details)
+	return rawjson.Encode(details)
 }
 
 // start brings up the server and shakes hands. The context that it returns ends
@@ -133,7 +133,7 @@ func (c *conn) openTransport(ended context.Context, fail context.CancelCauseFunc
 // greeting is the outcome of one attempt at a handshake.
 type greeting struct {
 	version string
-	result  wire.Value
+	result  rawjson.Value
 	err     error
 }
 
@@ -150,7 +150,7 @@ func (c *conn) findEra(ctx context.Context) greeting {
 			return hello
 		}
 		return c.initialize(ctx)
-	case <-time.After(probePatience):
+	case <-time.After(probeTimeout):
 	}
 	legacy := c.initialize(ctx)
 	if legacy.err == nil {
@@ -167,7 +167,7 @@ func (c *conn) findEra(ctx context.Context) greeting {
 
 func (c *conn) discover(ctx context.Context) greeting {
 	version := mcp.LATEST_PROTOCOL_VERSION
-	params := wire.Empty.With("_meta", modernMeta(nil, version, Profile{Info: c.link.pool.identity}))
+	params := rawjson.Empty.With("_meta", modernMeta(nil, version, Profile{Info: c.link.pool.identity}))
 	result, err := c.greet(ctx, wire.Discover, params, version)
 	if err != nil {
 		return greeting{err: err}
@@ -182,7 +182,7 @@ func (c *conn) discover(ctx context.Context) greeting {
 
 func (c *conn) initialize(ctx context.Context) greeting {
 	version := cmp.Or(c.server.Protocol, mcp.LATEST_LEGACY_PROTOCOL_VERSION)
-	params := wire.Encode(map[string]any{"protocolVersion": version, "capabilities": c.offer, "clientInfo": c.link.pool.identity})
+	params := rawjson.Encode(map[string]any{"protocolVersion": version, "capabilities": c.offer, "clientInfo": c.link.pool.identity})
 	result, err := c.greet(ctx, wire.Initialize, params, "")
 	if err != nil {
 		return greeting{err: err}
@@ -194,9 +194,9 @@ func (c *conn) initialize(ctx context.Context) greeting {
 	return greeting{version: version, result: result}
 }
 
-func (c *conn) greet(ctx context.Context, method string, params wire.Value, version string) (wire.Value, error) {
+func (c *conn) greet(ctx context.Context, method string, params rawjson.Value, version string) (rawjson.Value, error) {
 	x := newExchange(&request{method: method}, version)
-	reply, err := c.transport.roundTrip(ctx, &wire.Message{ID: wire.Quote(x.id), Method: method, Params: params}, x)
+	reply, err := c.transport.roundTrip(ctx, &wire.Message{ID: rawjson.Quote(x.id), Method: method, Params: params}, x)
 	if err != nil {
 		return nil, err
 	}
@@ -215,7 +215,7 @@ func (c *conn) adopt(ctx context.Context, hello greeting) error {
 		c.info.Server = hello.result.Get("_meta").Get(mcp.MetaKeyServerInfo)
 		c.info.Extra = c.info.Extra.WithMeta(mcp.MetaKeyServerInfo, nil)
 	}
-	if c.info.Server.Kind() != wire.Object {
+	if c.info.Server.Kind() != rawjson.Object {
 		c.info.Server = c.link.pool.identity
 	}
 	if r, ok := c.transport.(*remote); ok {

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // inbox counts the message that is being read from a server.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -41,7 +42,7 @@ func (s *quirkyServer) serve(ctx context.Context, in io.Reader, out io.Writer) e
 	s.starts = append(s.starts, time.Now())
 	s.mu.Unlock()
 	for lines := bufio.NewScanner(in); lines.Scan(); {
-		m := wire.Value(lines.Bytes())
+		m := rawjson.Value(lines.Bytes())
 		method := m.Get("method").Text()
 		s.mu.Lock()
 		s.methods = append(s.methods, method)
@@ -86,7 +87,7 @@ func TestProbeFindsLegacyServersAndIsNotRepeated(t *testing.T) {
 		`"error":{"code":0,"message":"no"}`:      0,
 		`"result":{}`:                            0,
 		dies:                                     0,
-		staysSilent:                              probePatience,
+		staysSilent:                              probeTimeout,
 		hangs:                                    30 * time.Second,
 	} {
 		t.Run(quirk, func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -136,7 +137,7 @@ func (c *conn) audience(match func(*Listener) bool) (clients []Client) {
 	return clients
 }
 
-func (c *conn) broadcast(method string, params wire.Value) {
+func (c *conn) broadcast(method string, params rawjson.Value) {
 	uri := params.Get("uri").Text()
 	for _, client := range c.audience(func(l *Listener) bool { return method != wire.ResourceUpdated || l.covers(uri) }) {
 		client.Notify(method, params)

@@ -11,9 +11,9 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // pipe is the stdio transport: one message a line, many requests at once.

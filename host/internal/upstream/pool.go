@@ -1,6 +1,6 @@
 // Package upstream is the gateway's side of the conversation with MCP servers.
 // It hides their transport, their protocol era and their restarts: to a caller,
-// every request is one call that may ask its client questions on the way.
+// every request is one call that may ask its client input requests on the way.
 package upstream
 
 import (
@@ -17,6 +17,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/process"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -29,10 +30,10 @@ type Pool struct {
 
 	log      *slog.Logger
 	builtins map[string]Builtin
-	identity wire.Value // our clientInfo
+	identity rawjson.Value // our clientInfo
 	client   *http.Client
 	direct   direct
-	redactor atomic.Pointer[wire.Redactor]
+	redactor atomic.Pointer[rawjson.Redactor]
 	bounds   atomic.Pointer[config.Bounds]
 	running  sync.WaitGroup // connections that have not finished stopping
 
@@ -69,7 +70,7 @@ func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Poo
 		Processes:   Processes{Keeps: func(string) bool { return false }, Ended: func(string) {}},
 		log:         log,
 		builtins:    builtins,
-		identity:    wire.Encode(map[string]string{"name": "toolgate", "version": version}),
+		identity:    rawjson.Encode(map[string]string{"name": "toolgate", "version": version}),
 		client:      newHTTPClient(),
 		direct:      direct{idle: map[string][]*directConn{}},
 		links:       map[linkKey]*link{},
@@ -231,4 +232,4 @@ func blame(upstream string, err error) error {
 }
 
 // Identity is the gateway's name and version, as MCP gives them.
-func (p *Pool) Identity() wire.Value { return p.identity }
+func (p *Pool) Identity() rawjson.Value { return p.identity }

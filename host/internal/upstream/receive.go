@@ -5,10 +5,10 @@ import (
 	"errors"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // receive routes a server's notification or request, and never blocks. on is the
@@ -19,7 +19,7 @@ func (c *conn) receive(t transport, m *wire.Message, on *exchange, room *budget.
 		on = nil
 	}
 	if m.IsRequest() {
-		c.receiveQuestion(t, m, on, room)
+		c.receiveInputRequest(t, m, on, room)
 		return
 	}
 	defer room.Release()
@@ -29,7 +29,7 @@ func (c *conn) receive(t transport, m *wire.Message, on *exchange, room *budget.
 			x.client.Notify(m.Method, m.Params.With("progressToken", x.progressToken))
 		}
 	case wire.Cancelled:
-		c.traffic.withdrawQuestion(string(m.Params.Get("requestId")))
+		c.traffic.withdrawInputRequest(string(m.Params.Get("requestId")))
 	case wire.Acknowledged:
 		if x := c.traffic.byID(m.Params.Get("_meta").Get(mcp.MetaKeySubscriptionID).Text()); x != nil && x.acknowledged != nil {
 			x.acknowledged(m.Params.Get("notifications"))
@@ -57,13 +57,13 @@ func (c *conn) receiveRemark(m *wire.Message, on *exchange) {
 	}
 }
 
-func (c *conn) receiveQuestion(t transport, m *wire.Message, on *exchange, room *budget.Hold) {
+func (c *conn) receiveInputRequest(t transport, m *wire.Message, on *exchange, room *budget.Hold) {
 	if on == nil && m.Method != wire.Ping {
 		on = c.traffic.answerer(m.Method)
 	}
 	refusal := c.checkShare(on, room)
 	ctx, cancel := context.WithTimeout(c.ctx, c.server.Timeout)
-	done := c.traffic.noteQuestion(string(m.ID), on, cancel)
+	done := c.traffic.noteInputRequest(string(m.ID), on, cancel)
 	if done == nil {
 		cancel()
 		room.Release()
@@ -81,13 +81,13 @@ func (c *conn) receiveQuestion(t transport, m *wire.Message, on *exchange, room 
 	}()
 }
 
-// checkShare keeps the questions that one grant leaves open from filling a shared connection.
+// checkShare keeps the input requests that one grant leaves open from filling a shared connection.
 func (c *conn) checkShare(on *exchange, room *budget.Hold) error {
 	if !c.shared || on == nil {
 		return nil
 	}
-	if c.traffic.questionsFor(on.grant) >= questionShare {
-		return wire.Errorf(wire.CodePastBound, "this grant has %d questions open, which is the bound on a shared upstream", questionShare)
+	if c.traffic.inputRequestsFor(on.grant) >= inputRequestShare {
+		return wire.Errorf(wire.CodePastBound, "this grant has %d questions open, which is the bound on a shared upstream", inputRequestShare)
 	}
 	if err := room.MoveTo(on.grant); err != nil {
 		return wire.Errorf(wire.CodePastBound, "the question was dropped: %v", err)
@@ -95,11 +95,11 @@ func (c *conn) checkShare(on *exchange, room *budget.Hold) error {
 	return nil
 }
 
-const questionKey = "question"
+const inputRequestKey = "question"
 
 func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange, refusal error) wire.Reply {
 	if m.Method == wire.Ping {
-		return wire.Reply{Result: wire.Empty}
+		return wire.Reply{Result: rawjson.Empty}
 	}
 	if refusal != nil {
 		return wire.Failure(refusal)
@@ -115,13 +115,13 @@ func (c *conn) answer(ctx context.Context, m *wire.Message, on *exchange, refusa
 		return wire.Failure(wire.Errorf(mcp.METHOD_NOT_FOUND,
 			"toolgate has no client to put this to: the policy must open the method, and the client declare it and be the only grant that has used this process or session"))
 	}
-	requests := wire.Empty.With(questionKey, wire.Empty.With("method", wire.Quote(m.Method)).With("params", withoutAnyCase(m.Params, "task")))
+	requests := rawjson.Empty.With(inputRequestKey, rawjson.Empty.With("method", rawjson.Quote(m.Method)).With("params", withoutAnyCase(m.Params, "task")))
 	for range maxRounds {
-		answers, err := client.Ask(ctx, Questions{Requests: requests})
+		answers, err := client.Ask(ctx, InputRequests{Requests: requests})
 		if err != nil {
 			return wire.Failure(err)
 		}
-		if answer := answers.Get(questionKey); answer.Kind() == wire.Object {
+		if answer := answers.Get(inputRequestKey); answer.Kind() == rawjson.Object {
 			return wire.Reply{Result: answer}
 		}
 	}

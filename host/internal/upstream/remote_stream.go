@@ -45,8 +45,8 @@ func (r *remote) follow(ctx context.Context, body io.ReadCloser, x *exchange) (w
 func finishBody(body io.ReadCloser, replied bool) {
 	defer body.Close()
 	if replied {
-		impatience := time.AfterFunc(5*time.Millisecond, func() { body.Close() })
-		defer impatience.Stop()
+		cutoff := time.AfterFunc(5*time.Millisecond, func() { body.Close() })
+		defer cutoff.Stop()
 		_, _ = io.CopyN(io.Discard, body, 4096)
 	}
 }

@@ -8,21 +8,21 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // request is what a caller wants of the server.
 type request struct {
 	method string
-	params wire.Value
+	params rawjson.Value
 	grant  string        // empty for the gateway's own requests
 	client Client        // nil for those too
 	claim  *budget.Claim // likewise
 	// acknowledged is told when a subscriptions/listen has been accepted.
-	acknowledged func(filter wire.Value)
+	acknowledged func(filter rawjson.Value)
 }
 
 // exchange is one request on the wire.
@@ -32,7 +32,7 @@ type exchange struct {
 	// child's stdout cannot pass for a reply.
 	id            string
 	version       string
-	progressToken wire.Value        // the client's
+	progressToken rawjson.Value     // the client's
 	headers       map[string]string // Mcp-Param-* for a modern HTTP server
 
 	// Guarded by the traffic's lock.
@@ -77,7 +77,7 @@ func (c *conn) do(ctx context.Context, r *request) (wire.Reply, error) {
 	return wire.Reply{}, err
 }
 
-// withoutResultType keeps a legacy server from passing questions to a modern
+// withoutResultType keeps a legacy server from passing input requests to a modern
 // client in a result, where the policy would not see them.
 func withoutResultType(reply wire.Reply) wire.Reply {
 	reply.Result = withoutAnyCase(reply.Result, "resultType")
@@ -85,7 +85,7 @@ func withoutResultType(reply wire.Reply) wire.Reply {
 }
 
 // withoutAnyCase removes a member under every spelling that a Go peer would match.
-func withoutAnyCase(object wire.Value, member string) wire.Value {
+func withoutAnyCase(object rawjson.Value, member string) rawjson.Value {
 	for name := range object.Members() {
 		if strings.EqualFold(name, member) {
 			object = object.With(name, nil)
@@ -94,11 +94,11 @@ func withoutAnyCase(object wire.Value, member string) wire.Value {
 	return object
 }
 
-func (c *conn) retryWithInput(ctx context.Context, r *request, interim wire.Value, round int) (wire.Reply, error) {
-	var answers wire.Value
-	if requests := interim.Get("inputRequests"); requests.Kind() == wire.Object && len(requests) > len(wire.Empty) {
+func (c *conn) retryWithInput(ctx context.Context, r *request, interim rawjson.Value, round int) (wire.Reply, error) {
+	var answers rawjson.Value
+	if requests := interim.Get("inputRequests"); requests.Kind() == rawjson.Object && len(requests) > len(rawjson.Empty) {
 		var err error
-		if answers, err = r.client.Ask(ctx, Questions{Requests: requests, Stateless: true, State: interim.Get("requestState")}); err != nil {
+		if answers, err = r.client.Ask(ctx, InputRequests{Requests: requests, Stateless: true, State: interim.Get("requestState")}); err != nil {
 			return wire.Reply{}, fmt.Errorf("it needs input from the client: %w", err)
 		}
 	} else if !sleep(ctx, time.Duration(round)*50*time.Millisecond) {
@@ -119,14 +119,14 @@ func (c *conn) exchange(ctx context.Context, r *request) (wire.Reply, error) {
 	if err := c.mirrorArguments(ctx, x); err != nil {
 		return wire.Reply{}, notSent{err}
 	}
-	m := &wire.Message{ID: wire.Quote(x.id), Method: r.method, Params: r.params}
+	m := &wire.Message{ID: rawjson.Quote(x.id), Method: r.method, Params: r.params}
 	m.Changes = c.outgoing(x, m.ID)
 	c.traffic.begin(x)
 	reply, err := c.transport.roundTrip(ctx, m, x)
 	c.traffic.end(x)
 	abandoned := err != nil && !NotSent(err)
 	if abandoned && ctx.Err() != nil && (!c.modern || c.server.URL == "") { // over modern HTTP, hanging up has said it
-		go c.tell(c.transport, &wire.Message{Method: wire.Cancelled, Params: wire.Empty.With("requestId", m.ID)})
+		go c.tell(c.transport, &wire.Message{Method: wire.Cancelled, Params: rawjson.Empty.With("requestId", m.ID)})
 	}
 	if reply.Code() == mcp.HEADER_MISMATCH {
 		c.catalogue.invalidate()
@@ -145,8 +145,8 @@ func (c *conn) tell(t transport, m *wire.Message) {
 
 // outgoing is the changes that give the request's params the _meta of the server's era.
 // Tasks are not advertised, and would let a result bypass the gate, so they are not asked for.
-func (c *conn) outgoing(x *exchange, id wire.Value) (changes wire.Value) {
-	var meta wire.Value
+func (c *conn) outgoing(x *exchange, id rawjson.Value) (changes rawjson.Value) {
+	var meta rawjson.Value
 	for name, value := range x.params.Members() {
 		if name == "_meta" {
 			meta = value
@@ -171,23 +171,23 @@ func (c *conn) outgoing(x *exchange, id wire.Value) (changes wire.Value) {
 		return changes.With("_meta", modernMeta(meta, c.version, profile))
 	}
 	meta = meta.Without(mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel)
-	if len(meta) == len(wire.Empty) {
+	if len(meta) == len(rawjson.Empty) {
 		meta = null
 	}
 	return changes.With("_meta", meta)
 }
 
-var null = wire.Value("null")
+var null = rawjson.Value("null")
 
-func modernMeta(meta wire.Value, version string, profile Profile) wire.Value {
+func modernMeta(meta rawjson.Value, version string, profile Profile) rawjson.Value {
 	if profile.Capabilities.Missing() {
-		profile.Capabilities = wire.Empty
+		profile.Capabilities = rawjson.Empty
 	}
-	var level wire.Value
+	var level rawjson.Value
 	if profile.LogLevel != "" {
-		level = wire.Quote(profile.LogLevel)
+		level = rawjson.Quote(profile.LogLevel)
 	}
-	return meta.With(mcp.MetaKeyProtocolVersion, wire.Quote(version)).
+	return meta.With(mcp.MetaKeyProtocolVersion, rawjson.Quote(version)).
 		With(mcp.MetaKeyClientInfo, profile.Info).
 		With(mcp.MetaKeyClientCapabilities, profile.Capabilities).
 		With(mcp.MetaKeyLogLevel, level)
@@ -209,7 +209,7 @@ func (c *conn) askForLogs(ctx context.Context, r *request) {
 	if enough {
 		return
 	}
-	if _, err := c.exchange(ctx, &request{method: wire.SetLogLevel, grant: r.grant, params: wire.Empty.With("level", wire.Quote(level))}); err == nil {
+	if _, err := c.exchange(ctx, &request{method: wire.SetLogLevel, grant: r.grant, params: rawjson.Empty.With("level", rawjson.Quote(level))}); err == nil {
 		c.mu.Lock()
 		c.severity = wire.Severity(level)
 		c.mu.Unlock()

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // Route is one caller's way to its upstream. Every method starts the upstream
@@ -16,7 +17,7 @@ type Route struct {
 	Grant    string // the grant's ID
 	Name     string // the grant's name, for the log
 	Session  string // empty where the client has none
-	// Opener says which questions a handshake made for this caller may invite.
+	// Opener says which input requests a handshake made for this caller may invite.
 	// With none, it invites none.
 	Opener interface{ Opens(method string) bool }
 	// Claim holds the room of what comes back. With none, that is not counted.
@@ -31,34 +32,34 @@ type Client interface {
 	// LogLevel is the profile's, without the cost of the rest.
 	LogLevel() string
 	// Notify passes on a notification. It must not block.
-	Notify(method string, params wire.Value)
-	// Answers reports whether the client can and may be asked that question.
+	Notify(method string, params rawjson.Value)
+	// Answers reports whether the client can and may be asked that input request.
 	Answers(method string) bool
-	// Ask puts questions to the client and returns the answers under the same keys.
-	Ask(ctx context.Context, q Questions) (wire.Value, error)
+	// Ask puts input requests to the client and returns the answers under the same keys.
+	Ask(ctx context.Context, q InputRequests) (rawjson.Value, error)
 }
 
 // Profile is what a client has said about itself.
 type Profile struct {
-	Capabilities wire.Value
-	Info         wire.Value
+	Capabilities rawjson.Value
+	Info         rawjson.Value
 	LogLevel     string // empty if it has not asked for log messages
 }
 
-// Questions is what a server wants to know before it can finish a request.
-type Questions struct {
-	Requests wire.Value // {method, params} objects by key
+// InputRequests is what a server wants to know before it can finish a request.
+type InputRequests struct {
+	Requests rawjson.Value // {method, params} objects by key
 	// Stateless is set if the server keeps nothing while it waits, and so would take
 	// the answers, with its State, as a new request.
 	Stateless bool
-	State     wire.Value
+	State     rawjson.Value
 }
 
 // Info is what an upstream says about itself.
 type Info struct {
-	Server       wire.Value
-	Capabilities wire.Value
-	Extra        wire.Value // the rest of its handshake, such as instructions
+	Server       rawjson.Value
+	Capabilities rawjson.Value
+	Extra        rawjson.Value // the rest of its handshake, such as instructions
 }
 
 // Tie holds the route to the upstream's present process until Untie, and names
@@ -108,7 +109,7 @@ func (r *Route) Info(ctx context.Context) (info Info, err error) {
 }
 
 // Do sends a request and waits for its final reply.
-func (r *Route) Do(ctx context.Context, method string, params wire.Value, client Client) (reply wire.Reply, err error) {
+func (r *Route) Do(ctx context.Context, method string, params rawjson.Value, client Client) (reply wire.Reply, err error) {
 	err = r.with(ctx, func(ctx context.Context, c *conn) error {
 		reply, err = c.do(ctx, &request{method: method, params: params, grant: r.Grant, client: client, claim: r.Claim})
 		return err
@@ -118,7 +119,7 @@ func (r *Route) Do(ctx context.Context, method string, params wire.Value, client
 
 // Notify passes a client's notification on. It is dropped where the upstream
 // serves other grants too, or has no notifications.
-func (r *Route) Notify(ctx context.Context, method string, params wire.Value) error {
+func (r *Route) Notify(ctx context.Context, method string, params rawjson.Value) error {
 	return r.with(ctx, func(ctx context.Context, c *conn) error {
 		if c.modern || c.shared {
 			return nil

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/budget"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // traffic is what is in flight on a connection. It decides whose a message is
@@ -13,23 +13,23 @@ import (
 type traffic struct {
 	budget atomic.Pointer[budget.Budget] // nil until a client has used the connection
 
-	mu        sync.Mutex
-	exchanges map[string]*exchange
-	sequence  uint64
-	firstUser string
-	mixed     bool                    // more than one grant has used the connection
-	questions map[string]openQuestion // the server's open questions, by its id
+	mu            sync.Mutex
+	exchanges     map[string]*exchange
+	sequence      uint64
+	firstUser     string
+	mixed         bool                        // more than one grant has used the connection
+	inputRequests map[string]openInputRequest // the server's open input requests, by its id
 }
 
-type openQuestion struct {
+type openInputRequest struct {
 	grant    string // empty if it is put to no call
 	withdraw context.CancelFunc
 }
 
-// Bounds on open questions: of one connection, and of one grant on a shared one.
+// Bounds on open input requests: of one connection, and of one grant on a shared one.
 const (
-	maxQuestions  = 256
-	questionShare = 64
+	maxInputRequests  = 256
+	inputRequestShare = 64
 )
 
 func (t *traffic) begin(x *exchange) {
@@ -81,8 +81,8 @@ func (t *traffic) logReader() (x *exchange, attributable bool) {
 	return t.newest(func(Client) bool { return true }, func(x *exchange) bool { return x.client.LogLevel() != "" }), true
 }
 
-// answerer is the call that should get a question which names none. Like a log
-// line, a question can outlive its call, so nobody gets it once two grants have
+// answerer is the call that should get an input request which names none. Like a log
+// line, an input request can outlive its call, so nobody gets it once two grants have
 // been served.
 func (t *traffic) answerer(method string) *exchange {
 	t.mu.Lock()
@@ -106,34 +106,34 @@ func (t *traffic) newest(eligible func(Client) bool, preferred func(*exchange) b
 	return best
 }
 
-// noteQuestion notes a question put through x, which may be nil. It returns nil
+// noteInputRequest notes an input request put through x, which may be nil. It returns nil
 // if there are too many, or else the function that closes it.
-func (t *traffic) noteQuestion(id string, x *exchange, withdraw context.CancelFunc) (done func()) {
+func (t *traffic) noteInputRequest(id string, x *exchange, withdraw context.CancelFunc) (done func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.questions) >= maxQuestions || t.questions[id].withdraw != nil {
+	if len(t.inputRequests) >= maxInputRequests || t.inputRequests[id].withdraw != nil {
 		return nil
 	}
-	if t.questions == nil {
-		t.questions = map[string]openQuestion{}
+	if t.inputRequests == nil {
+		t.inputRequests = map[string]openInputRequest{}
 	}
 	if x == nil {
 		x = &exchange{request: &request{}}
 	}
-	t.questions[id] = openQuestion{x.grant, withdraw}
+	t.inputRequests[id] = openInputRequest{x.grant, withdraw}
 	x.asking++
 	return func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		delete(t.questions, id)
+		delete(t.inputRequests, id)
 		x.asking--
 	}
 }
 
-func (t *traffic) questionsFor(grant string) (count int) {
+func (t *traffic) inputRequestsFor(grant string) (count int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, q := range t.questions {
+	for _, q := range t.inputRequests {
 		if q.grant == grant {
 			count++
 		}
@@ -141,10 +141,10 @@ func (t *traffic) questionsFor(grant string) (count int) {
 	return count
 }
 
-func (t *traffic) withdrawQuestion(id string) {
+func (t *traffic) withdrawInputRequest(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if withdraw := t.questions[id].withdraw; withdraw != nil {
+	if withdraw := t.inputRequests[id].withdraw; withdraw != nil {
 		withdraw()
 	}
 }

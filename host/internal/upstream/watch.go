@@ -9,20 +9,20 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // maxWatches bounds the resource subscriptions of one connection.
 const maxWatches = 512
 
-// watchPatience is how long a new connection waits for its subscriptions to be accepted.
-const watchPatience = time.Second
+// watchTimeout is how long a new connection waits for its subscriptions to be accepted.
+const watchTimeout = time.Second
 
 // watchChanges asks a new connection for its list changes, and for the resources
 // that listeners subscribed to before it started.
 func (c *conn) watchChanges() {
-	ctx, settled := context.WithTimeout(c.ctx, watchPatience)
+	ctx, settled := context.WithTimeout(c.ctx, watchTimeout)
 	defer settled()
 	go func() {
 		defer settled()
@@ -40,13 +40,13 @@ func (c *conn) watchLists(ctx context.Context) {
 		go r.listen(tried)
 		<-opened.Done()
 	}
-	filter := wire.Empty
+	filter := rawjson.Empty
 	for _, change := range wire.ListChanges {
 		if c.info.Capabilities.Get(change.Capability).Get("listChanged").True() {
-			filter = filter.With(change.Filter, wire.Yes)
+			filter = filter.With(change.Filter, rawjson.Yes)
 		}
 	}
-	if c.modern && len(filter) > len(wire.Empty) {
+	if c.modern && len(filter) > len(rawjson.Empty) {
 		_ = c.startListening(ctx, c.ctx, filter) // without it, listings still age
 	}
 }
@@ -131,7 +131,7 @@ func (c *conn) unwatch(uri string) {
 }
 
 func (c *conn) subscribeLegacy(ctx, until context.Context, uri string) error {
-	params := wire.Empty.With("uri", wire.Quote(uri))
+	params := rawjson.Empty.With("uri", rawjson.Quote(uri))
 	reply, err := c.exchange(ctx, &request{method: wire.Subscribe, params: params})
 	if err = errors.Join(err, reply.Err()); err != nil {
 		return err
@@ -155,11 +155,11 @@ func (c *conn) subscribeLegacy(ctx, until context.Context, uri string) error {
 }
 
 func (c *conn) subscribeModern(ctx, until context.Context, uri string) error {
-	return c.startListening(ctx, until, wire.Encode(map[string][]string{"resourceSubscriptions": {uri}}))
+	return c.startListening(ctx, until, rawjson.Encode(map[string][]string{"resourceSubscriptions": {uri}}))
 }
 
 // startListening returns once the server has accepted the filter, or refused it.
-func (c *conn) startListening(ctx, until context.Context, filter wire.Value) error {
+func (c *conn) startListening(ctx, until context.Context, filter rawjson.Value) error {
 	outcome := make(chan error, 1)
 	go c.keepListening(until, filter, func(err error) {
 		select {
@@ -177,8 +177,8 @@ func (c *conn) startListening(ctx, until context.Context, filter wire.Value) err
 
 // keepListening holds a subscriptions/listen open until ctx ends, and reports
 // each time that it is accepted or ends.
-func (c *conn) keepListening(ctx context.Context, filter wire.Value, report func(error)) {
-	r := &request{method: wire.Listen, params: wire.Empty.With("notifications", filter), acknowledged: func(granted wire.Value) {
+func (c *conn) keepListening(ctx context.Context, filter rawjson.Value, report func(error)) {
+	r := &request{method: wire.Listen, params: rawjson.Empty.With("notifications", filter), acknowledged: func(granted rawjson.Value) {
 		if filter.Get("resourceSubscriptions") != nil && len(granted.Get("resourceSubscriptions")) <= len("[]") {
 			report(wire.Errorf(mcp.INVALID_PARAMS, "it does not offer updates to that resource"))
 		}

@@ -3,6 +3,8 @@ package wire
 import (
 	"errors"
 	"io"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // ReadBody reads an HTTP body of at most limit bytes, whose declared length may be -1.
@@ -24,7 +26,7 @@ func ReadBodyInto(room Room, body io.Reader, declared, limit int64) ([]byte, err
 	// A promise alone gets little memory. One byte more shows the end or the excess.
 	data, err := fill(body, make([]byte, 0, min(declared+1, chunkSize)))
 	if err == nil && int64(len(data)) <= declared {
-		data, err = fill(body, append(allocate(int(declared+1)), data...))
+		data, err = fill(body, append(rawjson.Allocate(int(declared+1)), data...))
 	}
 	switch {
 	case int64(len(data)) > declared:

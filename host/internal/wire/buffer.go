@@ -1,9 +1,6 @@
 package wire
 
-import (
-	"runtime/debug"
-	"sync"
-)
+import "github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 
 // Room is asked before a message in memory grows to size bytes, and told when it
 // has been dropped. Its error ends the reading. A nil Room allows everything.
@@ -16,26 +13,6 @@ func makeRoom(room Room, size int64) error {
 		return nil
 	}
 	return room.Resize(size)
-}
-
-// hugeSize is the size from which a copy takes longer than a collection.
-const hugeSize = 16 << 20
-
-// allocate is empty memory for a message. A huge one first has the garbage handed
-// back: Go would let a few such copies follow each other before it freed the first.
-func allocate(size int) []byte {
-	if size >= hugeSize {
-		debug.FreeOSMemory()
-	}
-	return make([]byte, 0, size)
-}
-
-// copying lets one huge message at a time be in memory twice.
-var copying sync.Mutex
-
-func beginCopy() (end func()) {
-	copying.Lock()
-	return copying.Unlock
 }
 
 // chunkSize is the most that is read before its Room is asked.
@@ -81,11 +58,11 @@ func (b *Buffer) Parts() [][]byte {
 
 // Bytes is Parts in one piece.
 func (b *Buffer) Bytes() []byte {
-	if b.size >= hugeSize {
-		defer beginCopy()()
+	if b.size >= rawjson.HugeSize {
+		defer rawjson.BeginCopy()()
 	}
 	if b.full != nil {
-		data := allocate(int(b.size))
+		data := rawjson.Allocate(int(b.size))
 		for _, part := range b.Parts() {
 			data = append(data, part...)
 		}

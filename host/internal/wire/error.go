@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // The gateway's own error codes lie outside the range that JSON-RPC reserves.
@@ -19,9 +20,9 @@ const (
 
 // Error is a JSON-RPC error object.
 type Error struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-	Data    Value  `json:"data,omitzero"`
+	Code    int           `json:"code"`
+	Message string        `json:"message"`
+	Data    rawjson.Value `json:"data,omitzero"`
 }
 
 // Errorf makes an Error.
@@ -38,7 +39,7 @@ func Failure(err error) Reply {
 	if cause, ok := errors.AsType[*Error](err); ok {
 		report.Code, report.Data = cause.Code, cause.Data
 	}
-	return Reply{Error: Encode(report)}
+	return Reply{Error: rawjson.Encode(report)}
 }
 
 // Err is the Error in r, or nil if r is a result.

@@ -5,11 +5,12 @@ import (
 	"encoding/json"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // HeaderBindings are the arguments of a tool that modern HTTP mirrors in
 // Mcp-Param-* headers.
-func HeaderBindings(definition Value) []mcp.ParamHeaderBinding {
+func HeaderBindings(definition rawjson.Value) []mcp.ParamHeaderBinding {
 	if !bytes.Contains(definition, []byte("x-mcp-header")) {
 		return nil
 	}
@@ -21,10 +22,10 @@ func HeaderBindings(definition Value) []mcp.ParamHeaderBinding {
 }
 
 // ParamHeaders are the Mcp-Param-* headers for a call to that tool.
-func ParamHeaders(definition, params Value) map[string]string {
+func ParamHeaders(definition, params rawjson.Value) map[string]string {
 	return mcp.GenerateParamHeaders(schemaOnly(definition), json.RawMessage(params))
 }
 
-func schemaOnly(definition Value) *mcp.Tool {
+func schemaOnly(definition rawjson.Value) *mcp.Tool {
 	return &mcp.Tool{RawInputSchema: json.RawMessage(definition.Get("inputSchema"))}
 }

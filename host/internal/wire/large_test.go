@@ -7,25 +7,9 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
-)
 
-// FuzzLarge holds the parser of large messages to the library's.
-func FuzzLarge(f *testing.F) {
-	for _, text := range []string{
-		` { "a" : [ 1 , "x y\" " , {"a":{"a":1},"b":"a"} ] , "b":"\\" } `, `{"a":1,"\u0061":2}`, `{"a":{"b":1,"c":{},"b":2}}`, `[{"a":1},{"a":1}]`,
-		`{"a":{"x":1},"x":2,"a":3}`, `{"":1,"":2}`, `{"a":"\ud800"}`, "\"\xff\"", `{} {}`, `1 2`, `{}]`, `{"a":1`, ``, ` `, "\v1", `"a":`, `{"a":"}","b":"{"}`,
-	} {
-		f.Add([]byte(text))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		_, spaced := survey(data, len(data))
-		want, wantErr := parseSmall(bytes.Clone(data), spaced)
-		got, err := parseLarge(bytes.Clone(data), spaced)
-		if (err == nil) != (wantErr == nil) || err == nil && !bytes.Equal(got, want) {
-			t.Fatalf("got %q, %v; want %q, %v", got, err, want, wantErr)
-		}
-	})
-}
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+)
 
 // roomFor allows so many bytes, and notes the last size that it was told.
 type roomFor struct{ most, last int64 }
@@ -76,7 +60,7 @@ func TestLargeMessagesAreReadWholeAndWithinTheirRoom(t *testing.T) {
 
 func TestPartsAreTheFrameWithoutACopy(t *testing.T) {
 	for _, size := range []int{1, 4 << 20} {
-		m := &Message{ID: Value("1"), Method: "m", Params: Empty.With("a", Quote(strings.Repeat("x", size))), Changes: Value(`{"b":1}`)}
+		m := &Message{ID: rawjson.Value("1"), Method: "m", Params: rawjson.Empty.With("a", rawjson.Quote(strings.Repeat("x", size))), Changes: rawjson.Value(`{"b":1}`)}
 		parts, want := m.Parts("data: ", "\n"), m.Frame("data: ", "\n")
 		var written bytes.Buffer
 		n, err := parts.WriteTo(&written)
@@ -88,25 +72,19 @@ func TestPartsAreTheFrameWithoutACopy(t *testing.T) {
 			t.Errorf("the frame ends in %s", want[len(want)-20:])
 		}
 		m.Params[6] = 'y'
-		if read, _ = io.ReadAll(parts.Reader()); size > largeSize && bytes.Equal(read, want) {
+		if read, _ = io.ReadAll(parts.Reader()); size > rawjson.LargeSize && bytes.Equal(read, want) {
 			t.Error("a large value was copied")
 		}
 	}
 }
 
-func TestWithAllSetsEachMemberOnce(t *testing.T) {
-	if got, want := Value(`{"d":0,"\u0061":1,"b":null}`).WithAll(Value(`{"c":3,"a":4,"d":null,"e":null}`)), `{"\u0061":4,"b":null,"c":3}`; string(got) != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
 func TestParamsHaveABoundedNumberOfMembers(t *testing.T) {
-	params := Empty
+	params := rawjson.Empty
 	for i := range maxUnknownNames + 1 {
-		params = params.With(string(Encode(i)), Yes)
+		params = params.With(string(rawjson.Encode(i)), rawjson.Yes)
 	}
-	m := &Message{ID: Value("1"), Method: Ping, Params: params}
-	if _, err := ReadClient(m.Frame("", ""), DefaultDepth); err == nil || !strings.Contains(err.Error(), "more than 1024 members") {
+	m := &Message{ID: rawjson.Value("1"), Method: Ping, Params: params}
+	if _, err := ReadClient(m.Frame("", ""), rawjson.DefaultDepth); err == nil || !strings.Contains(err.Error(), "more than 1024 members") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,3 +1,5 @@
+// Package wire reads and writes JSON-RPC messages so strictly that every
+// server behind the gateway reads the same thing in them.
 package wire
 
 import (
@@ -7,28 +9,27 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // Message is a request, a notification (no ID) or a response (no Method).
 type Message struct {
-	ID     Value
+	ID     rawjson.Value
 	Method string
-	Params Value
+	Params rawjson.Value
 	Reply
 	// Changes is an object whose members are written in place of those of Params, or
 	// after them; null leaves one out. It spares large params a copy.
-	Changes Value
+	Changes rawjson.Value
 }
 
 // Reply is the answer to a request. Exactly one field is set.
 type Reply struct {
-	Result Value
-	Error  Value
+	Result rawjson.Value
+	Error  rawjson.Value
 }
 
 // IsRequest reports whether m expects a reply.
@@ -44,10 +45,10 @@ func (m *Message) Append(dst []byte) []byte {
 	return m.appendWith(dst, appendCopy)
 }
 
-func appendCopy(dst []byte, value Value) []byte { return append(dst, value...) }
+func appendCopy(dst []byte, value rawjson.Value) []byte { return append(dst, value...) }
 
-func (m *Message) appendWith(dst []byte, appendValue func([]byte, Value) []byte) []byte {
-	field := func(key string, value Value) {
+func (m *Message) appendWith(dst []byte, appendValue func([]byte, rawjson.Value) []byte) []byte {
+	field := func(key string, value rawjson.Value) {
 		if len(value) > 0 {
 			dst = appendValue(append(dst, key...), value)
 		}
@@ -55,12 +56,12 @@ func (m *Message) appendWith(dst []byte, appendValue func([]byte, Value) []byte)
 	dst = append(dst, `{"jsonrpc":"2.0"`...)
 	field(`,"id":`, m.ID)
 	if m.Method != "" {
-		dst = AppendQuote(append(dst, `,"method":`...), m.Method)
+		dst = rawjson.AppendQuote(append(dst, `,"method":`...), m.Method)
 	}
 	if m.Changes == nil {
 		field(`,"params":`, m.Params)
 	} else {
-		dst = m.Params.appendChanged(append(dst, `,"params":`...), m.Changes, appendValue)
+		dst = m.Params.AppendChanged(append(dst, `,"params":`...), m.Changes, appendValue)
 	}
 	field(`,"result":`, m.Result)
 	field(`,"error":`, m.Error)
@@ -69,7 +70,7 @@ func (m *Message) appendWith(dst []byte, appendValue func([]byte, Value) []byte)
 
 // Frame is m between a prefix and a suffix, in one allocation.
 func (m *Message) Frame(prefix, suffix string) []byte {
-	return append(m.Append(append(allocate(len(prefix)+m.Size()), prefix...)), suffix...)
+	return append(m.Append(append(rawjson.Allocate(len(prefix)+m.Size()), prefix...)), suffix...)
 }
 
 // Parts is a frame in pieces, of which the large ones are m's own values and not copies.
@@ -80,11 +81,11 @@ type Parts struct {
 
 // Parts is Frame without a copy of any large value.
 func (m *Message) Parts(prefix, suffix string) Parts {
-	if m.Size() <= largeSize {
+	if m.Size() <= rawjson.LargeSize {
 		return Parts{first: m.Frame(prefix, suffix)}
 	}
 	var pieces [][]byte
-	last := m.appendWith([]byte(prefix), func(dst []byte, value Value) []byte {
+	last := m.appendWith([]byte(prefix), func(dst []byte, value rawjson.Value) []byte {
 		pieces = append(pieces, dst, value)
 		return nil
 	})
@@ -130,7 +131,7 @@ var ErrNotMessage = errors.New(`a message must be an object with "jsonrpc": "2.0
 // ReadUpstream parses a server's message. Unknown members of the envelope are
 // dropped, which is safe because the envelope is rebuilt.
 func ReadUpstream(data []byte, maxDepth int) (*Message, error) {
-	value, err := Parse(data, maxDepth)
+	value, err := rawjson.Parse(data, maxDepth)
 	if err != nil {
 		return nil, err
 	}
@@ -147,11 +148,11 @@ func ReadUpstream(data []byte, maxDepth int) (*Message, error) {
 // ReadClient parses a client's message, and refuses whatever two servers could
 // read differently. The error is an *Error.
 func ReadClient(data []byte, maxDepth int) (*Message, error) {
-	value, err := Parse(data, maxDepth)
+	value, err := rawjson.Parse(data, maxDepth)
 	if err != nil {
 		return nil, Errorf(mcp.PARSE_ERROR, "the body is not acceptable JSON: %s", diag.Clip(err.Error(), 300))
 	}
-	if value.Kind() == List {
+	if value.Kind() == rawjson.List {
 		return nil, Errorf(mcp.INVALID_REQUEST, "batches are not accepted; send one message per request")
 	}
 	m, unknown, err := envelope(value)
@@ -168,11 +169,11 @@ func ReadClient(data []byte, maxDepth int) (*Message, error) {
 }
 
 // envelope splits a message, and also returns the quoted name of an unknown member.
-func envelope(value Value) (m *Message, unknown string, err error) {
+func envelope(value rawjson.Value) (m *Message, unknown string, err error) {
 	m = new(Message)
-	var version, method Value
-	for key, member := range value.rawMembers() {
-		switch string(unquote(key)) {
+	var version, method rawjson.Value
+	for key, member := range value.RawMembers() {
+		switch string(rawjson.Unquote(key)) {
 		case "jsonrpc":
 			version = member
 		case "id":
@@ -199,19 +200,11 @@ func envelope(value Value) (m *Message, unknown string, err error) {
 	return m, unknown, nil
 }
 
-// OrAbsent is v, with null read as absent.
-func (v Value) OrAbsent() Value {
-	if v.Missing() {
-		return nil
-	}
-	return v
-}
-
 func checkReply(r Reply) error {
 	if (r.Result == nil) == (r.Error == nil) {
 		return errors.New("a message needs a method, or else exactly one of result and error")
 	}
-	if r.Result.Kind() != Object && r.Error.Kind() != Object {
+	if r.Result.Kind() != rawjson.Object && r.Error.Kind() != rawjson.Object {
 		return errors.New("a result or an error must be an object")
 	}
 	return nil
@@ -222,7 +215,7 @@ const maxNameSize = 1024
 
 func checkClient(m *Message) error {
 	switch {
-	case m.ID != nil && m.ID.Kind() != String && m.ID.Kind() != Number:
+	case m.ID != nil && m.ID.Kind() != rawjson.String && m.ID.Kind() != rawjson.Number:
 		return errors.New("id must be a string or a number")
 	case len(m.ID) > maxNameSize || len(m.Method) > maxNameSize:
 		return fmt.Errorf("an id or a method is at most %d bytes long", maxNameSize)
@@ -254,8 +247,8 @@ const maxUnknownNames = 1024
 
 // checkNames refuses names that a server which ignores case would confuse with
 // each other, or with one that the gateway reads.
-func checkNames(where string, object Value, known map[string]string) error {
-	if !object.Missing() && object.Kind() != Object {
+func checkNames(where string, object rawjson.Value, known map[string]string) error {
+	if !object.Missing() && object.Kind() != rawjson.Object {
 		return fmt.Errorf("%s must be an object", where)
 	}
 	seen := map[string]string{}
@@ -263,7 +256,7 @@ func checkNames(where string, object Value, known map[string]string) error {
 		if known[name] == name && name != "" { // any lookalike is refused in its own turn
 			continue
 		}
-		folded := Fold(name)
+		folded := rawjson.Fold(name)
 		other, taken := known[folded]
 		if !taken {
 			other, taken = seen[folded]
@@ -282,23 +275,18 @@ func checkNames(where string, object Value, known map[string]string) error {
 func byFoldedName(names ...string) map[string]string {
 	folded := map[string]string{}
 	for _, name := range names {
-		folded[Fold(name)], folded[name] = name, name
+		folded[rawjson.Fold(name)], folded[name] = name, name
 	}
 	return folded
 }
 
-// Fold maps names that differ only by case to the same string.
-func Fold(name string) string {
-	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
-}
-
 // ToolCall is the tool and the arguments in the params of a tools/call.
-func ToolCall(params Value) (tool string, arguments Value, err error) {
+func ToolCall(params rawjson.Value) (tool string, arguments rawjson.Value, err error) {
 	tool, arguments = params.Get("name").Text(), params.Get("arguments").OrAbsent()
 	if tool == "" || len(tool) > maxNameSize {
 		return "", nil, Errorf(mcp.INVALID_PARAMS, "params.name must be a tool's name of at most %d bytes", maxNameSize)
 	}
-	if arguments != nil && arguments.Kind() != Object {
+	if arguments != nil && arguments.Kind() != rawjson.Object {
 		return "", nil, Errorf(mcp.INVALID_PARAMS, "params.arguments must be an object, not %s", arguments.Kind())
 	}
 	return tool, arguments, nil
@@ -311,4 +299,16 @@ func (r Reply) Code() int {
 	}
 	code, _ := strconv.Atoi(string(r.Error.Get("code")))
 	return code
+}
+
+// Redacted is m without the secrets. Its id is left as it is.
+func (m Message) Redacted(r *rawjson.Redactor) Message {
+	if r == nil {
+		return m
+	}
+	if m.Method != "" {
+		m.Method = r.Value(rawjson.Quote(m.Method)).Text()
+	}
+	m.Params, m.Result, m.Error = r.Value(m.Params), r.Value(m.Result), r.Value(m.Error)
+	return m
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const fuzzDepth = 12
@@ -32,7 +34,7 @@ func FuzzMessage(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, name string) {
 		client, clientErr := ReadClient(bytes.Clone(data), fuzzDepth)
 		upstream, upstreamErr := ReadUpstream(bytes.Clone(data), fuzzDepth)
-		value, err := Parse(bytes.Clone(data), fuzzDepth)
+		value, err := rawjson.Parse(bytes.Clone(data), fuzzDepth)
 		if (err == nil) != unambiguous(data) {
 			t.Fatalf("Parse: %v, but unambiguous is %v", err, unambiguous(data))
 		}
@@ -113,24 +115,24 @@ func decoded(t *testing.T, data []byte) (value any) {
 }
 
 // walked is what decoded gives, but built with the methods of Value.
-func walked(t *testing.T, v Value) any {
+func walked(t *testing.T, v rawjson.Value) any {
 	switch v.Kind() {
-	case Bool:
+	case rawjson.Bool:
 		return v.True()
-	case Number:
+	case rawjson.Number:
 		return json.Number(v)
-	case String:
+	case rawjson.String:
 		return v.Text()
-	case List:
+	case rawjson.List:
 		list := []any{}
 		for element := range v.Elements() {
 			list = append(list, walked(t, element))
 		}
-		if !bytes.Equal(ListOf(slices.Collect(v.Elements())), v) || !bytes.Equal(v.Filter(func(Value) bool { return true }), v) {
+		if !bytes.Equal(rawjson.ListOf(slices.Collect(v.Elements())), v) || !bytes.Equal(v.Filter(func(rawjson.Value) bool { return true }), v) {
 			t.Fatalf("rebuilding changes %s", v)
 		}
 		return list
-	case Object:
+	case rawjson.Object:
 		object := map[string]any{}
 		for name, member := range v.Members() {
 			object[name] = walked(t, member)
@@ -141,7 +143,7 @@ func walked(t *testing.T, v Value) any {
 	}
 }
 
-func checkEdits(t *testing.T, v Value, object map[string]any, name string) {
+func checkEdits(t *testing.T, v rawjson.Value, object map[string]any, name string) {
 	want, present := object[name]
 	found, lookalike := v.Lookup(name)
 	if (found != nil) != present || !reflect.DeepEqual(walked(t, found), want) || !bytes.Equal(v.Get(name), found) {
@@ -158,7 +160,7 @@ func checkEdits(t *testing.T, v Value, object map[string]any, name string) {
 		t.Fatalf("without %q: %s", name, got)
 	}
 	rest[name] = name
-	if got := v.With(name, Quote(name)); !unambiguous(got) || !reflect.DeepEqual(decoded(t, got), rest) {
+	if got := v.With(name, rawjson.Quote(name)); !unambiguous(got) || !reflect.DeepEqual(decoded(t, got), rest) {
 		t.Fatalf("with %q: %s", name, got)
 	}
 }

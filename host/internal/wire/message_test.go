@@ -6,6 +6,8 @@ import (
 	"maps"
 	"strings"
 	"testing"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 func framed(members string) []byte { return []byte(`{"jsonrpc":"2.0",` + members + `}`) }
@@ -18,7 +20,7 @@ func TestClientMessagesSurviveRebuilding(t *testing.T) {
 		`"id":1,"result":{}`:                                                       false,
 		`"id":1,"error":{"code":1,"message":"no"}`:                                 false,
 	} {
-		m, err := ReadClient(framed(members), DefaultDepth)
+		m, err := ReadClient(framed(members), rawjson.DefaultDepth)
 		if err != nil {
 			t.Fatalf("%s: %v", members, err)
 		}
@@ -48,23 +50,23 @@ func TestAmbiguousClientMessagesNameTheirCause(t *testing.T) {
 
 		`"id":"` + strings.Repeat("x", 1024) + `","method":"ping"`: "at most 1024",
 	} {
-		if _, err := ReadClient(framed(members), DefaultDepth); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, err := ReadClient(framed(members), rawjson.DefaultDepth); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%.80s: got %v, want %q", members, err, cause)
 		}
 	}
 	for body, code := range map[string]int{`{`: -32700, `[]`: -32600, `{"id":1,"method":"ping"}`: -32600} {
-		if _, err := ReadClient([]byte(body), DefaultDepth); err == nil || Failure(err).Code() != code {
+		if _, err := ReadClient([]byte(body), rawjson.DefaultDepth); err == nil || Failure(err).Code() != code {
 			t.Errorf("%s: got %v, want code %d", body, err, code)
 		}
 	}
 }
 
 func TestUpstreamEnvelopesAreRebuilt(t *testing.T) {
-	m, err := ReadUpstream(framed(`"id":1,"result":{},"error":null,"Result":{"x":1}`), DefaultDepth)
+	m, err := ReadUpstream(framed(`"id":1,"result":{},"error":null,"Result":{"x":1}`), rawjson.DefaultDepth)
 	if err != nil || string(m.Append(nil)) != string(framed(`"id":1,"result":{}`)) {
 		t.Errorf("got %+v, %v", m, err)
 	}
-	if _, err := ReadUpstream([]byte(`{"level":"info","id":1}`), DefaultDepth); !errors.Is(err, ErrNotMessage) {
+	if _, err := ReadUpstream([]byte(`{"level":"info","id":1}`), rawjson.DefaultDepth); !errors.Is(err, ErrNotMessage) {
 		t.Errorf("a log line: %v", err)
 	}
 }
@@ -74,7 +76,7 @@ func TestToolCallNeedsANameAndAnObject(t *testing.T) {
 		`{"name":"x"}`: true, `{"name":"x","arguments":null}`: true, `{"name":"x","arguments":{}}`: true,
 		`{}`: false, `{"name":["x"]}`: false, `{"name":"x","arguments":"{}"}`: false,
 	} {
-		if tool, _, err := ToolCall(parsed(t, params)); (err == nil) != valid || (tool == "x") != valid {
+		if tool, _, err := ToolCall(rawjson.Value(params)); (err == nil) != valid || (tool == "x") != valid {
 			t.Errorf("%s: got %q, %v", params, tool, err)
 		}
 	}
@@ -91,9 +93,16 @@ func TestFailureKeepsAWrappedCode(t *testing.T) {
 }
 
 func TestParamHeadersMirrorMarkedArguments(t *testing.T) {
-	tool := parsed(t, `{"inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"},"other":{"type":"string"}}}}`)
-	headers := ParamHeaders(tool, parsed(t, `{"arguments":{"region":"north","other":"x"}}`))
+	tool := rawjson.Value(`{"inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"},"other":{"type":"string"}}}}`)
+	headers := ParamHeaders(tool, rawjson.Value(`{"arguments":{"region":"north","other":"x"}}`))
 	if len(HeaderBindings(tool)) != 1 || !maps.Equal(headers, map[string]string{"Mcp-Param-Region": "north"}) {
 		t.Errorf("got %v and %v", HeaderBindings(tool), headers)
+	}
+}
+
+func TestARedactedMessageKeepsItsID(t *testing.T) {
+	m := Message{ID: rawjson.Value(`"\u0061XaXa"`), Method: "x/aXaXa", Params: rawjson.Value(`["aXaXa"]`)}.Redacted(new(rawjson.Redactor).With("aXaXa"))
+	if got, want := string(m.Append(nil)), `{"jsonrpc":"2.0","id":"\u0061XaXa","method":"x/[redacted]","params":["[redacted]"]}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // The methods that the gateway treats specially.
@@ -30,15 +31,9 @@ const (
 	ResourceUpdated  = string(mcp.MethodNotificationResourceUpdated)
 )
 
-// Values that messages often need.
-var (
-	Empty = Value(`{}`)
-	Yes   = Value(`true`)
-)
-
-// QuestionCapabilities is the client capability behind each question that a
+// InputRequestCapabilities is the client capability behind each input request that a
 // server may ask.
-var QuestionCapabilities = map[string]string{
+var InputRequestCapabilities = map[string]string{
 	string(mcp.MethodElicitationCreate):     "elicitation",
 	string(mcp.MethodSamplingCreateMessage): "sampling",
 	string(mcp.MethodListRoots):             "roots",
@@ -64,7 +59,7 @@ func TakesInput(method string) bool {
 }
 
 // Subject is what the Mcp-Name header of a request mirrors.
-func Subject(method string, params Value) Value {
+func Subject(method string, params rawjson.Value) rawjson.Value {
 	if method == ReadResource {
 		return params.Get("uri")
 	}
@@ -75,13 +70,3 @@ var logLevels = []string{"debug", "info", "notice", "warning", "error", "critica
 
 // Severity orders log levels from 0 for debug. It is -1 for an unknown level.
 func Severity(level string) int { return slices.Index(logLevels, level) }
-
-// WithMeta is a copy of the params or result v with one member of its _meta
-// set, or left out if value is absent.
-func (v Value) WithMeta(name string, value Value) Value {
-	meta := v.Get("_meta").With(name, value)
-	if len(meta) == len(Empty) {
-		meta = nil
-	}
-	return v.With("_meta", meta)
-}

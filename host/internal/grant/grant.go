@@ -1,0 +1,151 @@
+// Package grant knows who may call: it turns credentials into grants, makes, rotates
+// and revokes them, and keeps the freezes that stop their calls.
+package grant
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/config"
+)
+
+// ErrBadToken means that the credentials are at fault, and not the gateway.
+var ErrBadToken = errors.New("the token is not valid")
+
+var (
+	errRevoked = fmt.Errorf("%w: its grant was revoked", ErrBadToken)
+	errExpired = fmt.Errorf("%w: its grant has expired", ErrBadToken)
+	errClosed  = fmt.Errorf("%w: its grant's token file cannot be used; the operator can see why in 'toolgate status'", ErrBadToken)
+	errChanged = errors.New("the grant was rotated, removed or given another upstream")
+)
+
+// Ended is the refusal of a token that once worked.
+type Ended struct {
+	error
+	Grant  string // empty if the name is no longer known
+	Status string // "revoked" or "expired"
+}
+
+func (e Ended) Unwrap() error { return e.error }
+
+// Grant is one agent's identity. It is never modified: a change makes a new one.
+type Grant struct {
+	Name string
+	// ID is what quotas, sessions and handles belong to. It outlives rotation and
+	// restarts, and is new when a name is used again.
+	ID        string
+	Upstream  string
+	Policy    string // an absolute path, "builtin:NAME", or empty for the upstream's
+	Labels    map[string]string
+	Created   time.Time // zero for a declared grant that no gateway has served
+	Expires   time.Time // zero for never
+	TokenFile string    // of a declared grant
+	Declared  bool
+	Revoked   bool
+
+	hash   string
+	closed bool  // its token file cannot be used
+	life   *life // nil unless a gateway serves it
+}
+
+// life is what the versions of a grant share while its token is good.
+type life struct {
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	latest atomic.Pointer[Grant]
+	expiry *time.Timer // guarded by the Directory's lock
+}
+
+// Context ends when the token is revoked, rotated or expires, or when the grant is
+// removed or given another upstream; its cause says why. For a grant that no gateway
+// serves it never ends.
+func (g *Grant) Context() context.Context {
+	if g.life == nil {
+		return context.Background()
+	}
+	return g.life.ctx
+}
+
+// Latest is the grant with the policy, labels and expiry that it has now.
+func (g *Grant) Latest() *Grant {
+	if g.life == nil {
+		return g
+	}
+	return g.life.latest.Load()
+}
+
+// Status is "active", "revoked" or "expired".
+func (g *Grant) Status() string {
+	switch {
+	case g.Revoked:
+		return "revoked"
+	case g.expired():
+		return "expired"
+	}
+	return "active"
+}
+
+func (g *Grant) active() bool { return !g.Revoked && !g.expired() }
+
+func (g *Grant) expired() bool { return !g.Expires.IsZero() && !time.Now().Before(g.Expires) }
+
+// refusal is why the grant's token does not work, or nil.
+func (g *Grant) refusal() error {
+	switch {
+	case g.Revoked:
+		return Ended{errRevoked, g.Name, "revoked"}
+	case g.expired():
+		return Ended{errExpired, g.Name, "expired"}
+	case g.closed:
+		return errClosed
+	}
+	return nil
+}
+
+// succeed makes g the latest version of old, which may be nil. What runs under old
+// goes on, unless the token has stopped working or leads elsewhere.
+func (g *Grant) succeed(old *Grant) {
+	if old != nil && old.ID == g.ID && old.Upstream == g.Upstream && g.refusal() == nil && old.Context().Err() == nil {
+		g.life = old.life
+	} else {
+		g.life = new(life)
+		g.life.ctx, g.life.end = context.WithCancelCause(context.Background())
+	}
+	g.life.latest.Store(g)
+	g.life.stopTimer()
+	if err := g.refusal(); err != nil {
+		g.life.end(err)
+	} else if !g.Expires.IsZero() {
+		g.life.expiry = time.AfterFunc(time.Until(g.Expires), func() { g.life.end(errExpired) })
+	}
+}
+
+func (l *life) stopTimer() {
+	if l.expiry != nil {
+		l.expiry.Stop()
+	}
+}
+
+func (l *life) stop(cause error) {
+	l.stopTimer()
+	l.end(cause)
+}
+
+func (g *Grant) same(other *Grant) bool {
+	return g.ID == other.ID && g.Revoked == other.Revoked && g.closed == other.closed &&
+		g.Upstream == other.Upstream && g.Policy == other.Policy && g.TokenFile == other.TokenFile &&
+		g.Expires.Equal(other.Expires) && maps.Equal(g.Labels, other.Labels)
+}
+
+// Agrees reports whether the grant is as that configuration declares it, if it is a declared one.
+func (g *Grant) Agrees(cfg *config.Config) bool {
+	if !g.Declared {
+		return true
+	}
+	d := cfg.Grants[g.Name]
+	return d != nil && d.Upstream == g.Upstream && d.Policy == g.Policy && maps.Equal(d.Labels, g.Labels)
+}
