@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -29,7 +30,7 @@ func TestAFailingStoreIsNotBadInputAndLosesNoToken(t *testing.T) {
 	cfg := &config.Config{Upstreams: map[string]*config.Upstream{"u": {}}}
 	handles := &handle.Registry{Store: records, Now: time.Now}
 	a := &api{fixed: cfg, Options: Options{
-		Log: log, Gate: &gate.Gate{Counters: store.ScratchCounters(time.Now), Handles: handles},
+		Log: log, Gate: &gate.Gate{Counters: limit.Scratch(time.Now), Handles: handles},
 		Service: &ops.Service{
 			Current: func() *rules.Set { return rules.New(cfg, nil) }, Grants: grants,
 			Record: func(context.Context, audit.Act) error { return errors.New("no room") },

@@ -12,12 +12,12 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy/schema"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/telemetry"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -25,7 +25,7 @@ import (
 
 // Gate judges calls, records them and forwards those that pass.
 type Gate struct {
-	Counters *store.Counters
+	Counters limit.Counters
 	// PolicyRoot is left out of a policy's path where that names a counter, so
 	// that replicas in different folders agree. Empty for a lone gateway.
 	PolicyRoot string
@@ -104,7 +104,7 @@ type passage struct {
 	resumed     bool
 	dry         bool // a preview
 	ticket      *handle.Ticket
-	reservation *store.Reservation
+	reservation *limit.Reservation
 	rewriter    *policy.PluginUse // the plugin that replaced the arguments
 	asker       *refusal          // set if a plugin wants a person to decide
 	wouldDeny   *refusal          // the first refusal that report mode let through

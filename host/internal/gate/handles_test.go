@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
@@ -23,7 +24,7 @@ func TestACreateOverItsLimitWritesNothing(t *testing.T) {
 	defer s.Close()
 	now, between := time.Now(), func() {}
 	g := &Gate{
-		Counters: store.ScratchCounters(func() time.Time { return now }),
+		Counters: limit.Scratch(func() time.Time { return now }),
 		Handles:  &handle.Registry{Store: s, Now: func() time.Time { between(); return now }},
 		Log:      slog.New(slog.DiscardHandler), Now: time.Now,
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
+	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 // reserve takes from all of the call's counters, or from none. A dry run takes nothing.
@@ -17,7 +17,7 @@ func (p *passage) reserve(ctx context.Context, dry bool) *refusal {
 	if denial != nil || len(charges) == 0 || p.resumed {
 		return byPolicy(denial)
 	}
-	wanted := make([]store.Charge, len(charges))
+	wanted := make([]limit.Charge, len(charges))
 	for i, charge := range charges {
 		wanted[i] = p.counter(p.Call, charge.Limit)
 		wanted[i].Amount = charge.Amount
@@ -39,7 +39,7 @@ func (p *passage) reserve(ctx context.Context, dry bool) *refusal {
 }
 
 // previewReserve is reserve without the taking.
-func (p *passage) previewReserve(ctx context.Context, charges []policy.Charge, wanted []store.Charge) *refusal {
+func (p *passage) previewReserve(ctx context.Context, charges []policy.Charge, wanted []limit.Charge) *refusal {
 	used, err := p.Counters.Usage(ctx, wanted)
 	if err != nil {
 		return p.unavailable("read its counters", err)
@@ -56,9 +56,9 @@ func (p *passage) previewReserve(ctx context.Context, charges []policy.Charge, w
 
 // counter names the counter behind a limit. The keys are stored, so their form
 // is part of the data format.
-func (g *Gate) counter(c *Call, limit *policy.Limit) store.Charge {
+func (g *Gate) counter(c *Call, l *policy.Limit) limit.Charge {
 	var owner, minter string
-	switch limit.Scope {
+	switch l.Scope {
 	case policy.ScopeGrant:
 		owner = c.Grant.ID
 	case policy.ScopeSession:
@@ -72,10 +72,10 @@ func (g *Gate) counter(c *Call, limit *policy.Limit) store.Charge {
 	case policy.ScopeServer:
 		owner = c.Grant.Upstream
 	}
-	return store.Charge{
-		Key:    string(limit.Scope) + "\x00" + owner + "\x00" + limit.Counter,
-		Window: limit.Window,
-		Max:    limit.Max,
+	return limit.Charge{
+		Key:    string(l.Scope) + "\x00" + owner + "\x00" + l.Counter,
+		Window: l.Window,
+		Max:    l.Max,
 		Minter: minter,
 	}
 }
@@ -106,7 +106,7 @@ type Quota struct {
 func (g *Gate) Quotas(ctx context.Context, grant *grant.Grant, r *rules.Rules) ([]Quota, error) {
 	call := &Call{Grant: grant, Rules: r}
 	var quotas []Quota
-	var counters []store.Charge
+	var counters []limit.Charge
 	for _, limit := range r.Limits() {
 		quota := Quota{Counter: limit.Counter, Scope: limit.Scope, Window: int64(limit.Window.Seconds()), Max: limit.Max}
 		if limit.Scope != policy.ScopeSession && !slices.Contains(quotas, quota) {

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
@@ -64,7 +65,7 @@ func New(start time.Time) (*Trial, error) {
 	t := &Trial{Now: start, store: scratch}
 	now := func() time.Time { return t.Now }
 	t.gate = &gate.Gate{
-		Counters: store.ScratchCounters(now), Handles: &handle.Registry{Store: scratch, Now: now},
+		Counters: limit.Scratch(now), Handles: &handle.Registry{Store: scratch, Now: now},
 		Audit: &t.last, Log: slog.New(slog.DiscardHandler), Now: now,
 	}
 	return t, nil

@@ -17,10 +17,10 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops/backup"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream/practice"
 )
@@ -117,7 +117,7 @@ func NewPool(cfg *config.Config, version string, log *slog.Logger) *upstream.Poo
 }
 
 func (s *Server) openState(ctx context.Context, cfg *config.Config) (err error) {
-	state, err := store.OpenState(cfg)
+	state, err := limit.OpenState(cfg)
 	if err != nil {
 		return err
 	}

@@ -32,12 +32,12 @@ local format = redis.call('GET', KEYS[1]) or ARGV[1]
 redis.call('SET', KEYS[1], format)
 return tonumber(format)`
 
-// redis is a connection to Redis or Valkey. After a failure it refuses at once
+// Redis is a connection to Redis or Valkey. After a failure it refuses at once
 // until a probe succeeds, so that only the first callers wait for a timeout.
-type redis struct {
+type Redis struct {
 	client  valkey.Client
 	address string
-	prefix  string
+	Prefix  string   // of every key
 	scripts sync.Map // source to *valkey.Lua
 	fault   atomic.Pointer[error]
 	stop    context.CancelFunc
@@ -53,15 +53,15 @@ func OpenConfigured(cfg *config.Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store: %w; check [store] in %s", err, cfg.Path)
 	}
-	return &Store{backend: &redisRecords{redis: r}, shared: r}, nil
+	return &Store{backend: &redisRecords{Redis: r}, shared: r}, nil
 }
 
-func dialRedis(settings *config.Store) (*redis, error) {
+func dialRedis(settings *config.Store) (*Redis, error) {
 	options, err := redisOptions(settings)
 	if err != nil {
 		return nil, err
 	}
-	r := &redis{address: options.InitAddress[0], prefix: settings.KeyPrefix}
+	r := &Redis{address: options.InitAddress[0], Prefix: settings.KeyPrefix}
 	if r.client, err = valkey.NewClient(options); err == nil {
 		err = r.checkFormat()
 	}
@@ -100,22 +100,22 @@ func redisOptions(settings *config.Store) (valkey.ClientOption, error) {
 	return options, nil
 }
 
-func (r *redis) close() error {
+func (r *Redis) close() error {
 	r.stop()
 	r.client.Close()
 	r.probing.Wait()
 	return nil
 }
 
-func (r *redis) checkFormat() error {
-	format, err := r.send(formatScript, []string{r.prefix + "format"}, []string{strconv.Itoa(redisFormat)}).AsInt64()
+func (r *Redis) checkFormat() error {
+	format, err := r.send(formatScript, []string{r.Prefix + "format"}, []string{strconv.Itoa(redisFormat)}).AsInt64()
 	if err == nil && format != redisFormat {
-		return newerFormat(int(format), redisFormat)
+		return NewerFormat(int(format), redisFormat)
 	}
 	return err
 }
 
-func (r *redis) probe(ctx context.Context) {
+func (r *Redis) probe(ctx context.Context) {
 	ticker := time.NewTicker(probeEvery)
 	defer ticker.Stop()
 	for {
@@ -130,16 +130,16 @@ func (r *redis) probe(ctx context.Context) {
 	}
 }
 
-func (r *redis) err() error {
+func (r *Redis) err() error {
 	if fault := r.fault.Load(); fault != nil {
 		return *fault
 	}
 	return nil
 }
 
-// run runs a script that is safe to send twice. Once sent, it is awaited even if
+// Run runs a script that is safe to send twice. Once sent, it is awaited even if
 // ctx ends, so that the caller learns what was written.
-func (r *redis) run(ctx context.Context, script string, keys, args []string) (valkey.ValkeyResult, error) {
+func (r *Redis) Run(ctx context.Context, script string, keys, args []string) (valkey.ValkeyResult, error) {
 	if err := ctx.Err(); err != nil {
 		return valkey.ValkeyResult{}, failure(err)
 	}
@@ -156,7 +156,7 @@ func (r *redis) run(ctx context.Context, script string, keys, args []string) (va
 }
 
 // send tries again when the connection breaks, whether or not the script has run.
-func (r *redis) send(script string, keys, args []string) (result valkey.ValkeyResult) {
+func (r *Redis) send(script string, keys, args []string) (result valkey.ValkeyResult) {
 	ctx, cancel := context.WithTimeout(context.Background(), redisTimeout)
 	defer cancel()
 	lua, known := r.scripts.Load(script)
@@ -172,8 +172,8 @@ func (r *redis) send(script string, keys, args []string) (result valkey.ValkeyRe
 	return result
 }
 
-// newReceipt names a key that a script sets when it writes, and by which it knows
+// NewReceipt names a key that a script sets when it writes, and by which it knows
 // a second sending of the same request. Scripts keep one for a minute.
-func (r *redis) newReceipt() string { return r.prefix + "receipt:" + rand.Text() }
+func (r *Redis) NewReceipt() string { return r.Prefix + "receipt:" + rand.Text() }
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }

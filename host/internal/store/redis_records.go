@@ -67,21 +67,21 @@ return 1`
 // written meanwhile. It then takes a short lease, which holds back the commits of
 // other replicas, or one that writes without pause would win every time. Only the
 // version decides whether a commit is right, so a lease may lapse at any moment.
-type redisRecords struct{ *redis }
+type redisRecords struct{ *Redis }
 
 func (r *redisRecords) keys(space string) []string {
-	return []string{r.prefix + "values:" + space, r.prefix + "keys:" + space, r.prefix + "version:" + space, r.prefix + "lease:" + space}
+	return []string{r.Prefix + "values:" + space, r.Prefix + "keys:" + space, r.Prefix + "version:" + space, r.Prefix + "lease:" + space}
 }
 
 func (r *redisRecords) view(ctx context.Context, space string) reader {
-	return &redisReader{ctx: ctx, redis: r.redis, keys: r.keys(space)}
+	return &redisReader{ctx: ctx, Redis: r.Redis, keys: r.keys(space)}
 }
 
 // scrub can do nothing: the server rewrites its own files when it sees fit.
 func (r *redisRecords) scrub(context.Context) error { return nil }
 
 func (r *redisRecords) version(ctx context.Context, space string) (int64, error) {
-	result, err := r.run(ctx, versionScript, r.keys(space), nil)
+	result, err := r.Run(ctx, versionScript, r.keys(space), nil)
 	if err != nil {
 		return 0, err
 	}
@@ -94,9 +94,9 @@ func (r *redisRecords) update(ctx context.Context, space string, change func(rec
 		return err
 	}
 	// A lease that cannot be released lapses.
-	defer func() { _, _ = r.run(context.WithoutCancel(ctx), releaseScript, keys, []string{holder}) }()
+	defer func() { _, _ = r.Run(context.WithoutCancel(ctx), releaseScript, keys, []string{holder}) }()
 	for deadline := time.Now().Add(contendFor); time.Now().Before(deadline); {
-		result, err := r.run(ctx, leaseScript, keys, []string{holder, decimal(leaseFor.Milliseconds())})
+		result, err := r.Run(ctx, leaseScript, keys, []string{holder, decimal(leaseFor.Milliseconds())})
 		if err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (r *redisRecords) update(ctx context.Context, space string, change func(rec
 
 // attempt runs change once and commits it, unless another replica gets in first.
 func (r *redisRecords) attempt(ctx context.Context, keys []string, holder string, change func(records) error) (outdated bool, _ error) {
-	read := &redisReader{ctx: ctx, redis: r.redis, keys: keys, isolated: true}
+	read := &redisReader{ctx: ctx, Redis: r.Redis, keys: keys, isolated: true}
 	tx := &buffered{reader: read}
 	if err := change(tx); err != nil || read.outdated || len(tx.writes) == 0 {
 		return read.outdated, err
@@ -124,7 +124,7 @@ func (r *redisRecords) attempt(ctx context.Context, keys []string, holder string
 			args = append(args, "put", key, string(value))
 		}
 	}
-	result, err := r.run(ctx, commitScript, append(keys, r.newReceipt()), args)
+	result, err := r.Run(ctx, commitScript, append(keys, r.NewReceipt()), args)
 	if err != nil {
 		return false, err
 	}
@@ -134,7 +134,7 @@ func (r *redisRecords) attempt(ctx context.Context, keys []string, holder string
 
 type redisReader struct {
 	ctx      context.Context
-	redis    *redis
+	Redis    *Redis
 	keys     []string
 	isolated bool   // every read must see the same version
 	version  string // at the first read
@@ -147,7 +147,7 @@ func (r *redisReader) get(key string) ([]byte, error) {
 }
 
 func (r *redisReader) between(from, before string, limit int) (map[string][]byte, error) {
-	result, err := r.redis.run(r.ctx, readScript, r.keys, []string{from, before, strconv.Itoa(limit)})
+	result, err := r.Redis.Run(r.ctx, readScript, r.keys, []string{from, before, strconv.Itoa(limit)})
 	if err != nil {
 		return nil, err
 	}

@@ -135,7 +135,7 @@ func migrate(db *sql.DB) error {
 		return err
 	}
 	if format < 0 || format > len(steps) {
-		return newerFormat(format, len(steps))
+		return NewerFormat(format, len(steps))
 	}
 	for ; format < len(steps); format++ {
 		if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", steps[format], format+1)); err != nil {
@@ -145,6 +145,7 @@ func migrate(db *sql.DB) error {
 	return tx.Commit()
 }
 
-func newerFormat(found, known int) error {
+// NewerFormat refuses data that a later version wrote.
+func NewerFormat(found, known int) error {
 	return fmt.Errorf("it has format %d and this toolgate knows formats up to %d; use a newer toolgate", found, known)
 }

@@ -1,6 +1,5 @@
 // Package store keeps what must outlive the process. Records, which change
-// rarely, are opaque values under keys in named spaces. Counters, which change
-// with every call, live in memory behind a journal. Replicas keep both in Redis.
+// rarely, are opaque values under keys in named spaces: in SQLite, or for replicas in Redis.
 package store
 
 import (
@@ -21,7 +20,7 @@ const (
 // Store holds the records. Several processes may have one folder's store open.
 type Store struct {
 	backend backend
-	shared  *redis      // nil for the embedded store
+	shared  *Redis      // nil for the embedded store
 	path    string      // of the embedded store's file
 	opened  fs.FileInfo // what was at path when the store was opened
 	writers queues      // by space
@@ -59,6 +58,9 @@ type writer interface {
 
 // Shared reports whether other gateways may be using the store too.
 func (s *Store) Shared() bool { return s.shared != nil }
+
+// Redis is the connection of a shared store, or nil.
+func (s *Store) Redis() *Redis { return s.shared }
 
 // Err is why a shared store cannot be reached, while that is so.
 func (s *Store) Err() error {

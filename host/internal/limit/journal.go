@@ -1,4 +1,4 @@
-package store
+package limit
 
 import (
 	"bytes"
@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 // The journal is a header, the records of a checkpoint, then a record for each
@@ -100,7 +101,7 @@ func replay(data []byte, apply func(at int64, entries []entry)) error {
 	}
 	header, records := data[len(journalMagic):headerSize], data[headerSize:]
 	if format := binary.BigEndian.Uint32(header); format != journalFormat {
-		return newerFormat(int(format), journalFormat)
+		return store.NewerFormat(int(format), journalFormat)
 	}
 	read := 0
 	for {

@@ -1,4 +1,4 @@
-package store
+package limit
 
 import (
 	"cmp"
@@ -6,7 +6,10 @@ import (
 	_ "embed" // the script
 	"encoding/hex"
 	"strconv"
+	"sync"
 	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 // Lua counts in float64, which is exact up to 2^53.
@@ -24,30 +27,44 @@ const (
 //go:embed counters.lua
 var countersScript string
 
-// redisCounters do each operation in one run of counters.lua.
-type redisCounters struct {
-	*redis
+// shared counters do each operation in one run of counters.lua.
+type shared struct {
+	*store.Redis
 	room, share int64            // for minted counters: in all, and of one minter
 	now         func() time.Time // nil for the server's clock
+	refunding   sync.Mutex
 }
 
-func (c *redisCounters) do(ctx context.Context, operation, minter string, entries []entry, args []string) ([]int64, error) {
-	keys := []string{c.prefix + "clock", c.prefix + "minted", c.prefix + "minted:" + minter, c.newReceipt()}
+func (c *shared) do(ctx context.Context, operation, minter string, entries []entry, args []string) ([]int64, error) {
+	keys := []string{c.Prefix + "clock", c.Prefix + "minted", c.Prefix + "minted:" + minter, c.NewReceipt()}
 	for _, e := range entries {
-		keys = append(keys, c.prefix+"counter:"+hex.EncodeToString(e.id[:]))
+		keys = append(keys, c.Prefix+"counter:"+hex.EncodeToString(e.id[:]))
 	}
 	now := ""
 	if c.now != nil {
 		now = decimal(c.now().UnixMicro())
 	}
-	result, err := c.run(ctx, countersScript, keys, append([]string{operation, now, decimal(c.room), decimal(c.share)}, args...))
+	result, err := c.Run(ctx, countersScript, keys, append([]string{operation, now, decimal(c.room), decimal(c.share)}, args...))
 	if err != nil {
 		return nil, err
 	}
 	return result.AsIntSlice()
 }
 
-func (c *redisCounters) reserve(ctx context.Context, charges []Charge, entries []entry) (Reservation, *Exceeded, error) {
+func (c *shared) Reserve(ctx context.Context, charges []Charge) (Reservation, *Exceeded, error) {
+	return c.ask(ctx, "reserve", charges)
+}
+
+func (c *shared) Check(ctx context.Context, charges []Charge) (*Exceeded, error) {
+	_, exceeded, err := c.ask(ctx, "check", charges)
+	return exceeded, err
+}
+
+func (c *shared) ask(ctx context.Context, operation string, charges []Charge) (Reservation, *Exceeded, error) {
+	entries, err := entriesFor(charges)
+	if len(entries) == 0 {
+		return Reservation{}, nil, err
+	}
 	var args []string
 	var minter string
 	asked := map[counterID]int64{}
@@ -61,7 +78,7 @@ func (c *redisCounters) reserve(ctx context.Context, charges []Charge, entries [
 		args = append(args, decimal(window.Microseconds()), decimal(left-charge.Amount), decimal(charge.Amount), strconv.FormatBool(charge.Minter != ""))
 		minter = cmp.Or(minter, charge.Minter)
 	}
-	reply, err := c.do(ctx, "reserve", minter, entries, args)
+	reply, err := c.do(ctx, operation, minter, entries, args)
 	switch {
 	case err != nil:
 		return Reservation{}, nil, err
@@ -76,7 +93,15 @@ func (c *redisCounters) reserve(ctx context.Context, charges []Charge, entries [
 	return Reservation{&entries}, nil, nil
 }
 
-func (c *redisCounters) refund(ctx context.Context, taken []entry) error {
+// Refund empties the reservation first: a refund that seems to fail may have
+// happened, and must not be tried again.
+func (c *shared) Refund(ctx context.Context, r Reservation) error {
+	var taken []entry
+	if r.taken != nil {
+		c.refunding.Lock()
+		taken, *r.taken = *r.taken, nil
+		c.refunding.Unlock()
+	}
 	if len(taken) == 0 {
 		return nil
 	}
@@ -88,10 +113,16 @@ func (c *redisCounters) refund(ctx context.Context, taken []entry) error {
 	return err
 }
 
-func (c *redisCounters) usage(ctx context.Context, charges []Charge) ([]int64, error) {
+func (c *shared) Usage(ctx context.Context, charges []Charge) ([]int64, error) {
 	entries := make([]entry, len(charges))
 	for i, charge := range charges {
 		entries[i].id = charge.id()
 	}
 	return c.do(ctx, "usage", "", entries, nil)
 }
+
+// Err and Close have nothing to do: the connection is the records'.
+func (*shared) Err() error   { return nil }
+func (*shared) Close() error { return nil }
+
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }

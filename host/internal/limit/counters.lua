@@ -7,6 +7,7 @@
 --       minter's share of it, then for each charge the arguments of that operation.
 local clock, receipt = KEYS[1], KEYS[4]
 local rooms = {[KEYS[2]] = tonumber(ARGV[3]), [KEYS[3]] = tonumber(ARGV[4])}
+local writes = ARGV[1] ~= 'check'
 local count = #KEYS - 4
 local TAKEN, EXCEEDED, NO_ROOM = 0, 1, 2
 
@@ -25,7 +26,7 @@ local function read_clock()
 	else
 		now = now + math.max(reading - tonumber(kept[1]), 0)
 	end
-	redis.call('HSET', clock, 'last', whole(reading), 'now', whole(now))
+	if writes then redis.call('HSET', clock, 'last', whole(reading), 'now', whole(now)) end
 	return now
 end
 
@@ -34,7 +35,7 @@ local function live_buckets(key, now)
 	for i = 1, #fields, 2 do
 		local expires, amount = tonumber(fields[i]), tonumber(fields[i + 1])
 		if expires <= now then
-			redis.call('HDEL', key, fields[i])
+			if writes then redis.call('HDEL', key, fields[i]) end
 		else
 			buckets[#buckets + 1], used = {expires = expires, amount = amount}, used + amount
 		end
@@ -71,10 +72,8 @@ end
 local function has_room(charges, now)
 	for _, c in ipairs(charges) do
 		for minted, room in pairs(c.minted and rooms or {}) do
-			if not redis.call('ZSCORE', minted, c.key) then
-				redis.call('ZREMRANGEBYSCORE', minted, '-inf', whole(now))
-				if redis.call('ZCARD', minted) >= room then return false end
-			end
+			local live = (tonumber(redis.call('ZSCORE', minted, c.key)) or 0) > now
+			if not live and redis.call('ZCOUNT', minted, '(' .. whole(now), '+inf') >= room then return false end
 		end
 	end
 	return true
@@ -86,6 +85,7 @@ local function take(c, now)
 	local life = math.floor((expires - reading) / 1000 + 1000)
 	redis.call('PEXPIRE', c.key, whole(life))
 	for minted in pairs(c.minted and rooms or {}) do
+		redis.call('ZREMRANGEBYSCORE', minted, '-inf', whole(now))
 		redis.call('ZADD', minted, whole(expires), c.key)
 		if redis.call('PTTL', minted) < life then redis.call('PEXPIRE', minted, whole(life)) end
 	end
@@ -109,10 +109,14 @@ function operations.reserve()
 	end
 	if longest > 0 then return {EXCEEDED, worst, longest} end
 	if not has_room(charges, now) then return {NO_ROOM} end
-	for _, c in ipairs(charges) do take(c, now) end
-	redis.call('SET', receipt, whole(now), 'EX', 60)
+	if writes then
+		for _, c in ipairs(charges) do take(c, now) end
+		redis.call('SET', receipt, whole(now), 'EX', 60)
+	end
 	return taken(charges, now)
 end
+
+operations.check = operations.reserve
 
 -- Takes each charge's expiry and amount. A bucket that has gone gets nothing.
 function operations.refund()

@@ -1,9 +1,10 @@
-package store
+package limit
 
 import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 const nodeFile = "node.id"
@@ -20,44 +22,38 @@ var nodeLine = regexp.MustCompile(`^toolgate node 1 ([A-Z2-7]{26,})\s*$`)
 
 // State is what a gateway keeps, embedded or shared.
 type State struct {
-	Records  *Store
-	Counters *Counters
+	Records  *store.Store
+	Counters Counters
 	Node     string // tells this gateway from the others on the store, across restarts
+	lock     io.Closer
 }
 
 // OpenState holds the data folder against other gateways until Close.
 func OpenState(cfg *config.Config) (*State, error) {
-	if cfg.Store != nil {
-		return openShared(cfg)
-	}
-	counters, err := OpenCounters(cfg.DataDir, time.Now) // first: it locks the folder
+	lock, err := store.LockFolder(cfg.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	records, err := Open(cfg.DataDir)
+	records, err := store.OpenConfigured(cfg)
 	if err != nil {
-		return nil, errors.Join(err, counters.Close())
+		return nil, errors.Join(err, lock.Close())
 	}
-	return &State{records, counters, "local"}, nil
+	s := &State{Records: records, Node: "local", lock: lock}
+	if records.Shared() {
+		s.Counters = &shared{Redis: records.Redis(), room: maxCounters / 2, share: maxPerMinter}
+		s.Node, err = nodeID(filepath.Join(cfg.DataDir, nodeFile))
+	} else {
+		s.Counters, err = openLocal(cfg.DataDir, time.Now)
+	}
+	if err != nil {
+		return nil, errors.Join(err, records.Close(), lock.Close())
+	}
+	return s, nil
 }
 
 // Close closes the records and the counters, and releases the folder.
-func (s *State) Close() error { return errors.Join(s.Records.Close(), s.Counters.Close()) }
-
-func openShared(cfg *config.Config) (*State, error) {
-	lock, err := lockFolder(cfg.DataDir)
-	if err != nil {
-		return nil, err
-	}
-	node, err := nodeID(filepath.Join(cfg.DataDir, nodeFile))
-	if err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	records, err := OpenConfigured(cfg)
-	if err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	return &State{records, &Counters{shared: &redisCounters{redis: records.shared, room: maxCounters / 2, share: maxPerMinter}, stop: lock.Close}, node}, nil
+func (s *State) Close() error {
+	return errors.Join(s.Records.Close(), s.Counters.Close(), s.lock.Close())
 }
 
 func nodeID(path string) (string, error) {

@@ -1,35 +1,24 @@
-package store
+package limit
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
-
-	"github.com/gofrs/flock"
 )
 
 const (
 	journalFile = "counters.journal"
-	// LockFile is held by the gateway that uses a data folder.
-	LockFile  = "gateway.lock"
-	syncEvery = 500 * time.Millisecond
+	syncEvery   = 500 * time.Millisecond
 )
 
-// OpenCounters restores the counters in dataDir, and holds that folder against
-// other gateways until Close.
-func OpenCounters(dataDir string, now func() time.Time) (*Counters, error) {
-	lock, err := lockFolder(dataDir)
-	if err != nil {
-		return nil, err
-	}
-	c := ScratchCounters(now)
+// openLocal restores the counters in dataDir, whose lock the caller holds.
+func openLocal(dataDir string, now func() time.Time) (*local, error) {
+	c := newLocal(now)
 	c.journal = &journal{path: filepath.Join(dataDir, journalFile)}
 	if err := c.restore(); err != nil {
-		lock.Close()
 		return nil, fmt.Errorf("cannot open the limit counters %s: %w", c.journal.path, err)
 	}
 	closing, closed := make(chan struct{}), make(chan struct{})
@@ -42,13 +31,12 @@ func OpenCounters(dataDir string, now func() time.Time) (*Counters, error) {
 		<-closed
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		return errors.Join(c.journal.close(), lock.Close())
+		return c.journal.close()
 	})
 	return c, nil
 }
 
-// Err is the standing failure to write the journal, if there is one.
-func (c *Counters) Err() error {
+func (c *local) Err() error {
 	if c.journal == nil {
 		return nil
 	}
@@ -57,32 +45,14 @@ func (c *Counters) Err() error {
 	return c.journal.failed
 }
 
-// Close syncs the journal and releases the folder.
-func (c *Counters) Close() error {
+func (c *local) Close() error {
 	if c.stop == nil {
 		return nil
 	}
 	return c.stop()
 }
 
-func lockFolder(dataDir string) (*flock.Flock, error) {
-	if err := makeDataDir(dataDir); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(dataDir, LockFile))
-	ctx, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond) // InUse holds it for a moment
-	defer cancel()
-	held, err := lock.TryLockContext(ctx, 10*time.Millisecond)
-	if err != nil && ctx.Err() == nil {
-		return nil, fmt.Errorf("cannot lock the data folder: %w", err)
-	}
-	if !held {
-		return nil, fmt.Errorf("another gateway is using the data folder %s; stop it, or give this one its own data_dir", dataDir)
-	}
-	return lock, nil
-}
-
-func (c *Counters) restore() error {
+func (c *local) restore() error {
 	data, err := os.ReadFile(c.journal.path)
 	if err == nil {
 		err = replay(data, func(at int64, entries []entry) {
@@ -98,7 +68,7 @@ func (c *Counters) restore() error {
 }
 
 // checkpoint replaces the journal with one that holds just the present state.
-func (c *Counters) checkpoint() error {
+func (c *local) checkpoint() error {
 	state := appendRecord(nil, c.clock.now, nil)
 	var entries []entry
 	for id, counter := range c.live {
@@ -111,7 +81,7 @@ func (c *Counters) checkpoint() error {
 	return c.journal.replace(state)
 }
 
-func (c *Counters) maintainUntil(closing <-chan struct{}) {
+func (c *local) maintainUntil(closing <-chan struct{}) {
 	ticker := time.NewTicker(syncEvery)
 	defer ticker.Stop()
 	for {
@@ -126,7 +96,7 @@ func (c *Counters) maintainUntil(closing <-chan struct{}) {
 
 // maintain syncs the journal, or rewrites it if it is long or has failed. An
 // error stays with the journal, where it refuses charges until a rewrite works.
-func (c *Counters) maintain() {
+func (c *local) maintain() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	j := c.journal
@@ -143,12 +113,4 @@ func (c *Counters) maintain() {
 			j.failed = err
 		}
 	}
-}
-
-// InUse reports whether a gateway holds the data folder.
-func InUse(dataDir string) bool {
-	lock := flock.New(filepath.Join(dataDir, LockFile), flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	free, err := lock.TryRLock()
-	return err == nil && !free
 }
