@@ -95,15 +95,11 @@ func verdictOf(steps []gate.Step) string {
 // onlooker is an upstream that can be asked about its tools, but not called.
 type onlooker struct{ route *upstream.Route }
 
-func (o onlooker) Definition(ctx context.Context, name string) (rawjson.Value, error) {
+func (o onlooker) Definition(ctx context.Context, name string) (*upstream.Tool, error) {
 	if _, err := o.route.Tie(ctx); err != nil { // as for a served call
 		return nil, err
 	}
-	tool, err := o.route.Tool(ctx, name)
-	if tool == nil {
-		return nil, err
-	}
-	return tool.Definition, nil
+	return o.route.Tool(ctx, name)
 }
 
 func (o onlooker) Process(ctx context.Context) (string, error) { return o.route.Tie(ctx) }

@@ -65,16 +65,12 @@ func (r *request) callTool(ctx context.Context, params rawjson.Value, client ups
 	return r.Gate.Call(ctx, call)
 }
 
-func (f *forwarder) Definition(ctx context.Context, name string) (rawjson.Value, error) {
+func (f *forwarder) Definition(ctx context.Context, name string) (*upstream.Tool, error) {
 	// What is checked must be what runs, not what a process before it declared.
 	if _, err := f.route.Tie(ctx); err != nil {
 		return nil, err
 	}
-	tool, err := f.route.Tool(ctx, name)
-	if tool == nil {
-		return nil, err
-	}
-	return tool.Definition, nil
+	return f.route.Tool(ctx, name)
 }
 
 func (f *forwarder) Process(ctx context.Context) (string, error) { return f.route.Tie(ctx) }

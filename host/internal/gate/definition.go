@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
 
 // checkDefinition holds the tool to its pin, and its guards and the arguments to its schema.
@@ -15,10 +16,14 @@ func (p *passage) checkDefinition(ctx context.Context) *refusal {
 	if rule == "" && !guarded && p.Pins == nil {
 		return nil
 	}
-	definition, err := p.Upstream.Definition(ctx, p.Tool)
+	tool, err := p.Upstream.Definition(ctx, p.Tool)
 	if err != nil {
 		return unreachable(err)
 	}
+	if tool == nil {
+		tool = upstream.NewTool(nil)
+	}
+	definition := tool.Definition
 	if p.Pins != nil && (definition == nil || !p.Pins.Holds(p.Tool, definition)) {
 		return refuse(policy.ToolChanged, "", "%s is not the tool that the operator reviewed: it is new, changed or gone. Ask the operator to review and pin it.", p.Tool)
 	}
@@ -31,7 +36,7 @@ func (p *passage) checkDefinition(ctx context.Context) *refusal {
 		return nil
 	}
 	shown := func(path []string) []string { return p.Rules.RedactPath(p.judged.Arguments, path) }
-	mismatch, err := p.schemas.Check(ctx, p.Grant.ID, definition.Get("inputSchema"), p.judged.Arguments, shown)
+	mismatch, err := tool.Schema.Check(ctx, p.Grant.ID, p.judged.Arguments, shown)
 	if err != nil && ctx.Err() != nil {
 		return unreachable(context.Cause(ctx))
 	} else if err != nil {

@@ -15,7 +15,6 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
-	"github.com/toolgate-mcp/toolgate/host/internal/policy/schema"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/telemetry"
@@ -38,7 +37,6 @@ type Gate struct {
 	Log        *slog.Logger
 	Now        func() time.Time
 
-	schemas    schema.Checker
 	running    running
 	complaints sometimes
 }
@@ -61,8 +59,8 @@ func notSent(err error) bool { return upstream.NotSent(err) || errors.Is(err, Er
 
 // Upstream is where one call goes.
 type Upstream interface {
-	// Definition is the tool as the upstream lists it; absent if it does not.
-	Definition(ctx context.Context, tool string) (rawjson.Value, error)
+	// Definition is the tool as the upstream lists it; nil if it does not.
+	Definition(ctx context.Context, tool string) (*upstream.Tool, error)
 	// Process names the process that will get the call; empty if there is none of ours.
 	Process(ctx context.Context) (string, error)
 	// Forward sends the call, with the arguments that were judged.
@@ -105,6 +103,7 @@ type passage struct {
 	dry         bool // a preview
 	ticket      *handle.Ticket
 	reservation *limit.Reservation
+	named       *handle.Handle
 	rewriter    *policy.PluginUse // the plugin that replaced the arguments
 	asker       *refusal          // set if a plugin wants a person to decide
 	wouldDeny   *refusal          // the first refusal that report mode let through

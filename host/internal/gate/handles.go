@@ -25,7 +25,7 @@ func (p *passage) claimHandles(ctx context.Context) *refusal {
 	if len(steps) == 0 {
 		return byPolicy(denial)
 	}
-	caller := handle.Caller{Grant: p.Grant.Name, GrantID: p.Grant.ID, Upstream: p.Grant.Upstream, Timeout: p.Timeout, Dry: p.dry}
+	caller := handle.Caller{Grant: p.Grant.Name, GrantID: p.Grant.ID, Upstream: p.Grant.Upstream, Timeout: p.Timeout}
 	var err error
 	if slices.ContainsFunc(steps, func(s policy.Step) bool { return s.Kind.InProcess }) {
 		if caller.Process, err = p.Upstream.Process(ctx); err != nil {
@@ -37,12 +37,18 @@ func (p *passage) claimHandles(ctx context.Context) *refusal {
 			return r
 		}
 	}
-	return p.admitSteps(ctx, caller, steps)
+	return p.admitSteps(ctx, caller, steps, p.dry)
 }
 
-func (p *passage) admitSteps(ctx context.Context, caller handle.Caller, steps []policy.Step) *refusal {
-	ticket, denial, err := p.Handles.Admit(ctx, caller, steps)
-	if p.ticket = ticket; err != nil {
+func (p *passage) admitSteps(ctx context.Context, caller handle.Caller, steps []policy.Step, dry bool) *refusal {
+	claim, denial, err := p.Handles.Check(ctx, caller, steps)
+	if claim != nil {
+		p.named = claim.Named
+	}
+	if claim != nil && !dry {
+		p.ticket, denial, err = claim.Commit(ctx)
+	}
+	if err != nil {
 		return p.unavailable("check who owns what", err)
 	}
 	return byPolicy(denial)
@@ -53,8 +59,7 @@ func (p *passage) admitSteps(ctx context.Context, caller handle.Caller, steps []
 // must not keep the store writing. It is nil if the quota has returned meanwhile.
 func (p *passage) refuseOverLimit(ctx context.Context, caller handle.Caller, steps []policy.Step) *refusal {
 	defer p.refund(ctx)
-	caller.Dry = true
-	if r := p.admitSteps(ctx, caller, steps); r != nil {
+	if r := p.admitSteps(ctx, caller, steps, true); r != nil {
 		return r
 	}
 	return p.reserve(ctx, false)
@@ -62,10 +67,10 @@ func (p *passage) refuseOverLimit(ctx context.Context, caller handle.Caller, ste
 
 // namedHandle is the "handle" of a plugin's input.
 func (p *passage) namedHandle() rawjson.Value {
-	if p.ticket == nil || p.ticket.Named == nil {
+	if p.named == nil {
 		return nil
 	}
-	h := p.ticket.Named
+	h := p.named
 	return rawjson.Empty.With("id", rawjson.Quote(h.IDs[0])).With("attributes", h.Attributes)
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 	"pgregory.net/rapid"
 )
@@ -213,7 +214,7 @@ func (m *machine) open() {
 
 type fakeUpstream func() (wire.Reply, error)
 
-func (fakeUpstream) Definition(context.Context, string) (rawjson.Value, error)    { return nil, nil }
+func (fakeUpstream) Definition(context.Context, string) (*upstream.Tool, error)   { return nil, nil }
 func (fakeUpstream) Process(context.Context) (string, error)                      { return "p", nil }
 func (u fakeUpstream) Forward(context.Context, rawjson.Value) (wire.Reply, error) { return u() }
 

@@ -26,21 +26,25 @@ type Caller struct {
 	Upstream       string
 	Process        string        // empty if the upstream is not a process of ours
 	Timeout        time.Duration // how long the call may take
-	Dry            bool          // check, but reserve nothing
+}
+
+// Claim is what a call would name and reserve. It holds nothing, so it can be dropped.
+type Claim struct {
+	Named *Handle // the first handle that the call names, if any; it must not be changed
+
+	ticket Ticket
 }
 
 // Ticket is what an admitted call names and has reserved. It must be settled or cancelled.
 type Ticket struct {
-	Named *Handle // the first handle that the call names, if any
-
 	registry *Registry
 	caller   Caller
-	claims   []claim
+	parts    []part
 	held     []string // its keys in registry.busy
 }
 
-// claim is one step with the handles that it concerns.
-type claim struct {
+// part is one step with the handles that it concerns.
+type part struct {
 	*policy.Step
 	handles []*Handle
 }
@@ -54,43 +58,85 @@ func deny(code policy.Code, rule, format string, args ...any) error {
 	return denied{&policy.Denial{Code: code, Rule: rule, Reason: fmt.Sprintf(format, args...)}}
 }
 
-// Admit checks that the caller owns what the steps name, and reserves what they
-// would create or add, all or nothing.
-func (r *Registry) Admit(ctx context.Context, caller Caller, steps []policy.Step) (*Ticket, *policy.Denial, error) {
-	t := &Ticket{registry: r, caller: caller}
-	err := t.admit(ctx, steps)
-	if err == nil {
-		return t, nil, nil
-	}
-	t.dropNames()
+func splitDenial(err error) (*policy.Denial, error) {
 	if d, ok := errors.AsType[denied](err); ok {
-		return nil, d.Denial, nil
+		return d.Denial, nil
 	}
-	return nil, nil, err
+	return nil, err
 }
 
-// admit resolves twice: first so that only an owner can hold a name, and again
-// because the handle may have ended before the name was held.
-func (t *Ticket) admit(ctx context.Context, steps []policy.Step) error {
-	get := t.registry.getter(ctx)
-	if err := t.resolve(get, steps); err != nil {
-		return err
+// Check finds whether the caller owns what the steps name, and has room for what
+// they would create or add. It writes nothing, so a denied call waits for no writer.
+func (r *Registry) Check(ctx context.Context, caller Caller, steps []policy.Step) (*Claim, *policy.Denial, error) {
+	c := &Claim{ticket: Ticket{registry: r, caller: caller, parts: make([]part, len(steps))}}
+	t := &c.ticket
+	for i := range steps {
+		t.parts[i].Step = &steps[i]
 	}
+	err := c.resolve(r.getter(ctx))
+	if err == nil && t.reserves() {
+		err = t.tryOnDraft(ctx)
+	}
+	if err != nil {
+		denial, err := splitDenial(err)
+		return nil, denial, err
+	}
+	return c, nil, nil
+}
+
+// Commit holds the names and reserves, all or nothing. It can be called once. It
+// checks again, because a handle may have ended before its name was held.
+func (c *Claim) Commit(ctx context.Context) (*Ticket, *policy.Denial, error) {
+	t := &c.ticket
 	t.holdNames()
-	if !slices.ContainsFunc(steps, policy.Step.Reserves) {
-		return t.resolve(get, steps)
+	var err error
+	if t.reserves() {
+		err = t.commit(ctx)
+	} else {
+		err = t.confirm(t.registry.getter(ctx))
 	}
-	if err := t.registry.migrate(ctx); err != nil {
+	if err != nil {
+		t.dropNames()
+		denial, err := splitDenial(err)
+		return nil, denial, err
+	}
+	return t, nil, nil
+}
+
+func (t *Ticket) reserves() bool {
+	return slices.ContainsFunc(t.parts, func(c part) bool { return c.Reserves() })
+}
+
+// tryOnDraft does what commit would. An expired handle counts until it is swept, so
+// in both a denial stands only once none is left.
+func (t *Ticket) tryOnDraft(ctx context.Context) error {
+	for limit := batch; ; limit *= 2 {
+		draft := t.registry.Store.Draft(ctx, space)
+		old, err := formatOneKeys(draft)
+		if err = errors.Join(err, migrateHandles(draft, old)); err != nil {
+			return err
+		}
+		more, err := t.sweep(func(from, before string) (bool, error) { return t.registry.removeRange(draft, from, before, limit) })
+		if err == nil {
+			err = t.reserve(draft)
+		}
+		if denial, _ := splitDenial(err); denial == nil || !more {
+			return err
+		}
+	}
+}
+
+func (t *Ticket) commit(ctx context.Context) error {
+	r := t.registry
+	if err := r.migrate(ctx); err != nil {
 		return err
 	}
 	for {
-		more, err := t.sweep(ctx)
-		if err != nil {
-			return err
+		more, err := t.sweep(func(from, before string) (bool, error) { return r.removeBatch(ctx, from, before) })
+		if err == nil {
+			err = r.Store.Update(ctx, space, t.reserve)
 		}
-		// An expired handle counts until it is swept, so a denial stands only once none is left.
-		err = t.commit(ctx, steps)
-		if _, isDenial := errors.AsType[denied](err); !isDenial || !more {
+		if denial, _ := splitDenial(err); denial == nil || !more {
 			return err
 		}
 	}
@@ -98,33 +144,19 @@ func (t *Ticket) admit(ctx context.Context, steps []policy.Step) error {
 
 // sweep removes some expired handles of each kind that the call creates, and
 // reports whether there may be more.
-func (t *Ticket) sweep(ctx context.Context) (more bool, _ error) {
-	for _, c := range t.claims {
+func (t *Ticket) sweep(remove func(from, before string) (more bool, _ error)) (more bool, _ error) {
+	for _, c := range t.parts {
 		if c.Role != policy.Create {
 			continue
 		}
 		prefix := t.place(c.Kind).kindKey(expiryPrefix)
-		left, err := t.registry.removeBatch(ctx, prefix, prefix+timeKey(t.registry.Now()))
+		left, err := remove(prefix, prefix+timeKey(t.registry.Now()))
 		if err != nil {
 			return false, err
 		}
 		more = more || left
 	}
 	return more, nil
-}
-
-// commit tries a draft first, so that a denied call waits for no writer.
-func (t *Ticket) commit(ctx context.Context, steps []policy.Step) error {
-	change := func(tx store.Tx) error {
-		if err := t.resolve(tx.Get, steps); err != nil {
-			return err
-		}
-		return t.reserve(tx)
-	}
-	if err := change(t.registry.Store.Draft(ctx, space)); err != nil || t.caller.Dry {
-		return err
-	}
-	return t.registry.Store.Update(ctx, space, change)
 }
 
 // place is a handle of that kind as the caller would create it, without ids.
@@ -140,13 +172,29 @@ func (t *Ticket) owns(h *Handle) bool {
 	return h != nil && h.GrantID == t.caller.GrantID && h.State == Live && !h.expired(t.registry.Now())
 }
 
-func (t *Ticket) resolve(get getter, steps []policy.Step) error {
-	t.Named, t.claims = nil, make([]claim, len(steps))
-	for i := range steps {
-		t.claims[i].Step = &steps[i]
-	}
-	for i := range t.claims {
-		c := &t.claims[i]
+func (c *Claim) resolve(get getter) error {
+	return c.ticket.eachNamed(get, func(p *part, h *Handle) bool {
+		if c.Named == nil {
+			c.Named = h
+		}
+		if !p.has(h) {
+			p.handles = append(p.handles, h)
+		}
+		return true
+	})
+}
+
+// confirm refuses even a newer handle of the caller's under the same name, since the call was judged by the old one.
+func (t *Ticket) confirm(get getter) error { return t.eachNamed(get, (*part).has) }
+
+func (c *part) has(h *Handle) bool {
+	return slices.ContainsFunc(c.handles, func(other *Handle) bool { return other.ID == h.ID })
+}
+
+// eachNamed denies unless every handle that the call names is the caller's, and is accepted.
+func (t *Ticket) eachNamed(get getter, accept func(*part, *Handle) bool) error {
+	for i := range t.parts {
+		c := &t.parts[i]
 		if c.Role == policy.Create {
 			continue
 		}
@@ -155,23 +203,21 @@ func (t *Ticket) resolve(get getter, steps []policy.Step) error {
 			if err != nil {
 				return err
 			}
-			if !t.owns(h) {
+			if !t.owns(h) || !accept(c, h) {
 				return deny(policy.NotOwner, c.Rule, "you have no %s %s. Use one that you created and that is still alive, or create one.", c.Kind.Name, c.Quote(id))
-			}
-			if t.Named == nil {
-				t.Named = h
-			}
-			if !slices.ContainsFunc(c.handles, func(other *Handle) bool { return other.ID == h.ID }) {
-				c.handles = append(c.handles, h)
 			}
 		}
 	}
 	return nil
 }
 
-func (t *Ticket) reserve(tx store.Tx) (err error) {
-	for i := range t.claims {
-		switch c := &t.claims[i]; c.Role {
+func (t *Ticket) reserve(tx store.Tx) error {
+	err := t.confirm(tx.Get)
+	if err != nil {
+		return err
+	}
+	for i := range t.parts {
+		switch c := &t.parts[i]; c.Role {
 		case policy.Create:
 			err = t.reserveCreation(tx, c)
 		case policy.Extend:
@@ -186,7 +232,7 @@ func (t *Ticket) reserve(tx store.Tx) (err error) {
 
 // shiftExpiry extends before the call, so that parallel calls cannot pass
 // max_lifetime together. A negative shift takes that back.
-func shiftExpiry(tx store.Tx, c *claim, by time.Duration) error {
+func shiftExpiry(tx store.Tx, c *part, by time.Duration) error {
 	for _, named := range c.handles {
 		h, err := decode(tx.Get(named.key()))
 		if err != nil {
@@ -224,7 +270,7 @@ func checkLifetime(kind *policy.Kind, life time.Duration) error {
 	return nil
 }
 
-func (t *Ticket) reserveCreation(tx store.Tx, c *claim) error {
+func (t *Ticket) reserveCreation(tx store.Tx, c *part) error {
 	h, now := t.place(c.Kind), t.registry.Now()
 	h.ID, h.IDs, h.State, h.Weights = "h-"+strings.ToLower(rand.Text()[:16]), c.IDs, Creating, c.Weights
 	h.Created, h.Expires = now, now.Add(t.caller.Timeout+lifeIfUnknown(c))
@@ -246,7 +292,7 @@ func (t *Ticket) reserveCreation(tx store.Tx, c *claim) error {
 	return put(tx, h)
 }
 
-func lifeIfUnknown(c *claim) time.Duration {
+func lifeIfUnknown(c *part) time.Duration {
 	if c.Duration == 0 {
 		return unknownLife
 	}
@@ -255,7 +301,7 @@ func lifeIfUnknown(c *claim) time.Duration {
 
 // checkNames also refuses a name that equals another handle's id, which a server
 // would look up first.
-func (t *Ticket) checkNames(tx store.Tx, c *claim, h *Handle) error {
+func (t *Ticket) checkNames(tx store.Tx, c *part, h *Handle) error {
 	for _, id := range h.IDs {
 		kept, err := t.keptForAnother(tx, h, id)
 		if err != nil {

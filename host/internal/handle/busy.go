@@ -1,6 +1,10 @@
 package handle
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+)
 
 // busyNames counts the calls under way that name each id. Such an id cannot be
 // claimed even once its handle has ended, or the call could land on the new one.
@@ -29,8 +33,8 @@ func (b *busyNames) has(key string) bool {
 }
 
 func (t *Ticket) holdNames() {
-	for _, c := range t.claims {
-		if len(c.handles) == 0 {
+	for _, c := range t.parts {
+		if c.Role == policy.Create || len(c.handles) == 0 {
 			continue
 		}
 		for _, id := range c.IDs {

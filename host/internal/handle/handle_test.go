@@ -1,6 +1,7 @@
 package handle
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -51,6 +52,14 @@ func worldOn(t testing.TB, s *store.Store, rules string) *world {
 	return w
 }
 
+func (w *world) admit(ctx context.Context, caller Caller, steps []policy.Step) (*Ticket, *policy.Denial, error) {
+	claim, denial, err := w.registry.Check(ctx, caller, steps)
+	if claim == nil {
+		return nil, denial, err
+	}
+	return claim.Commit(ctx)
+}
+
 // call expects a denial code, or "" for a call that is answered with result, which is "" for no answer.
 func (w *world) call(grant, tool, arguments, result string, want policy.Code) *Ticket {
 	w.t.Helper()
@@ -59,7 +68,7 @@ func (w *world) call(grant, tool, arguments, result string, want policy.Code) *T
 	var ticket *Ticket
 	var err error
 	if denial == nil {
-		ticket, denial, err = w.registry.Admit(w.t.Context(), Caller{Grant: grant, GrantID: grant, Upstream: "u"}, steps)
+		ticket, denial, err = w.admit(w.t.Context(), Caller{Grant: grant, GrantID: grant, Upstream: "u"}, steps)
 	}
 	if ticket != nil {
 		err = ticket.Settle(w.t.Context(), call, wire.Reply{Result: rawjson.Value(result).OrAbsent()})
@@ -76,7 +85,7 @@ func TestOnlyTheOwnerNamesAHandle(t *testing.T) {
 	w := newWorld(t)
 	w.call("a", "make", `{"name":"demo","language":"go"}`, made("id1"), "")
 	for _, id := range []string{"demo", "id1"} {
-		named := w.call("a", "run", `{"box":"`+id+`"}`, "", "").Named
+		named := w.call("a", "run", `{"box":"`+id+`"}`, "", "").parts[0].handles[0]
 		if string(named.Attributes) != `{"language":"go"}` || named.IDs[0] != "id1" {
 			t.Errorf("remembered %+v", named)
 		}

@@ -87,16 +87,20 @@ func (r *Registry) removeBatch(ctx context.Context, from, before string) (more b
 	if found, err := r.Store.Draft(ctx, space).Range(from, before, 1); len(found) == 0 {
 		return false, err
 	}
-	err := r.Store.Update(ctx, space, func(tx store.Tx) error {
-		entries, err := tx.Range(from, before, batch)
-		more = len(entries) == batch
-		for entry, key := range entries {
-			// Deleting the entry itself ensures progress even if it leads nowhere.
-			if err := errors.Join(r.remove(tx, string(key)), tx.Delete(entry)); err != nil {
-				return err
-			}
-		}
+	err := r.Store.Update(ctx, space, func(tx store.Tx) (err error) {
+		more, err = r.removeRange(tx, from, before, batch)
 		return err
 	})
 	return more, err
+}
+
+func (r *Registry) removeRange(tx store.Tx, from, before string, limit int) (more bool, _ error) {
+	entries, err := tx.Range(from, before, limit)
+	for entry, key := range entries {
+		// Deleting the entry itself ensures progress even if it leads nowhere.
+		if err := errors.Join(r.remove(tx, string(key)), tx.Delete(entry)); err != nil {
+			return false, err
+		}
+	}
+	return len(entries) == limit, err
 }

@@ -16,23 +16,26 @@ import (
 // may still be running on the store. Such a gateway never writes the present
 // keys, so it cannot make a total wrong.
 func (r *Registry) migrate(ctx context.Context) error {
-	stored, err := r.Store.List(ctx, space, formatOnePrefix)
-	if err != nil {
-		return err
-	}
-	isFence := func(key string) bool { return strings.HasSuffix(key, "/") }
-	for keys := range slices.Chunk(slices.DeleteFunc(slices.Collect(maps.Keys(stored)), isFence), batch) {
-		err := r.Store.Update(ctx, space, func(tx store.Tx) (err error) {
-			for _, key := range keys {
-				err = errors.Join(err, migrateHandle(tx, key))
-			}
-			return err
-		})
-		if err != nil {
+	old, err := formatOneKeys(r.Store.Draft(ctx, space))
+	for keys := range slices.Chunk(old, batch) {
+		if err := r.Store.Update(ctx, space, func(tx store.Tx) error { return migrateHandles(tx, keys) }); err != nil {
 			return err
 		}
 	}
-	return nil
+	return err
+}
+
+func formatOneKeys(tx store.Tx) ([]string, error) {
+	stored, err := tx.List(formatOnePrefix)
+	isFence := func(key string) bool { return strings.HasSuffix(key, "/") }
+	return slices.DeleteFunc(slices.Collect(maps.Keys(stored)), isFence), err
+}
+
+func migrateHandles(tx store.Tx, keys []string) (err error) {
+	for _, key := range keys {
+		err = errors.Join(err, migrateHandle(tx, key))
+	}
+	return err
 }
 
 func migrateHandle(tx store.Tx, key string) error {

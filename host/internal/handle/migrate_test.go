@@ -37,6 +37,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 		listed(2*batch + 1)
 		w.call("a", "run", `{"box":"mine"}`, "", "")
 		w.call("a", "make", `{"gpu":"T4"}`, "", policy.CapacityReached)
+		check(t, w.registry.migrate(t.Context())) // a denied call writes nothing
 		w.recount()
 		listed(2*batch + 1)
 		w.call("a", "run", `{"box":"mine"}`, "", "")

@@ -13,7 +13,7 @@ func (w *world) start(grant, tool, arguments string) (finish func(result string)
 	w.t.Helper()
 	call := &policy.Call{Tool: tool, Arguments: rawjson.Value(arguments)}
 	steps, _ := w.policy.Steps(call)
-	ticket, denial, err := w.registry.Admit(w.t.Context(), Caller{Grant: grant, GrantID: grant, Upstream: "u"}, steps)
+	ticket, denial, err := w.admit(w.t.Context(), Caller{Grant: grant, GrantID: grant, Upstream: "u"}, steps)
 	if ticket == nil {
 		w.t.Fatal(denial, err)
 	}

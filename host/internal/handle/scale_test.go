@@ -98,7 +98,7 @@ func TestADeniedCreateWaitsForNoWriter(t *testing.T) {
 		defer cancel()
 		steps, _ := w.policy.Steps(&policy.Call{Tool: "make"})
 		check(t, w.registry.Store.Update(ctx, space, func(store.Tx) error {
-			_, denial, err := w.registry.Admit(ctx, Caller{GrantID: "a", Upstream: "u"}, steps)
+			_, denial, err := w.admit(ctx, Caller{GrantID: "a", Upstream: "u"}, steps)
 			if denial == nil || denial.Code != policy.CapacityReached {
 				t.Errorf("got %+v", denial)
 			}
@@ -119,7 +119,7 @@ func TestReplicasRecordEveryCreateAndKeepTheCap(t *testing.T) {
 					call := &policy.Call{Tool: "make"}
 					steps, _ := w.policy.Steps(call)
 					for {
-						ticket, _, err := w.registry.Admit(t.Context(), Caller{GrantID: "a", Upstream: "u"}, steps)
+						ticket, _, err := w.admit(t.Context(), Caller{GrantID: "a", Upstream: "u"}, steps)
 						if ticket != nil {
 							err = ticket.Settle(t.Context(), call, wire.Reply{Result: rawjson.Value(made(fmt.Sprint(created.Add(1))))})
 						}

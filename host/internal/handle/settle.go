@@ -14,7 +14,7 @@ import (
 
 // Changes reports whether the call's outcome must be recorded.
 func (t *Ticket) Changes() bool {
-	return !t.caller.Dry && slices.ContainsFunc(t.claims, func(c claim) bool { return c.Role == policy.Release || c.Reserves() })
+	return slices.ContainsFunc(t.parts, func(c part) bool { return c.Role == policy.Release || c.Reserves() })
 }
 
 // Cancel gives back what a call reserved that never reached the upstream.
@@ -32,13 +32,13 @@ func (t *Ticket) settle(ctx context.Context, read func(*policy.Step) policy.Sett
 	if !t.Changes() {
 		return nil
 	}
-	outcomes := make([]policy.Settlement, len(t.claims))
-	for i, c := range t.claims {
+	outcomes := make([]policy.Settlement, len(t.parts))
+	for i, c := range t.parts {
 		outcomes[i] = read(c.Step)
 	}
 	err := t.write(ctx, outcomes)
 	// An extension is not taken back later: if that was written after all, a second time would shorten its life.
-	if err != nil && !slices.ContainsFunc(t.claims, func(c claim) bool { return c.Role == policy.Extend }) {
+	if err != nil && !slices.ContainsFunc(t.parts, func(c part) bool { return c.Role == policy.Extend }) {
 		t.registry.unsettled.add(func(ctx context.Context) error { return t.write(ctx, outcomes) })
 	}
 	return err
@@ -49,8 +49,8 @@ func (t *Ticket) write(ctx context.Context, outcomes []policy.Settlement) error 
 		return err
 	}
 	return t.registry.Store.Update(ctx, space, func(tx store.Tx) (err error) {
-		for i := range t.claims {
-			switch c, o := &t.claims[i], outcomes[i]; {
+		for i := range t.parts {
+			switch c, o := &t.parts[i], outcomes[i]; {
 			case c.Role == policy.Create:
 				err = errors.Join(err, t.settleCreation(tx, c, o))
 			case c.Role == policy.Extend && o.Fate == policy.Failed:
@@ -67,7 +67,7 @@ func (t *Ticket) write(ctx context.Context, outcomes []policy.Settlement) error 
 
 // settleCreation counts the handle's life from now, so that it never expires here
 // before it does on the server.
-func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Settlement) error {
+func (t *Ticket) settleCreation(tx store.Tx, c *part, o policy.Settlement) error {
 	h := *c.handles[0]
 	if o.Fate == policy.Failed {
 		return t.registry.remove(tx, h.key())
@@ -99,7 +99,7 @@ func (t *Ticket) settleCreation(tx store.Tx, c *claim, o policy.Settlement) erro
 // Filter leaves only the caller's own handles in a result that lists handles. It
 // returns the rule of a listing that cannot be filtered, and then no result.
 func (t *Ticket) Filter(ctx context.Context, result rawjson.Value) (_ rawjson.Value, unreadable string, _ error) {
-	for _, c := range t.claims {
+	for _, c := range t.parts {
 		if c.Role != policy.List {
 			continue
 		}

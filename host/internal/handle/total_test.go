@@ -89,7 +89,7 @@ func (w *world) randomStep(random *rand.Rand, running []func()) []func() {
 	default:
 		call := &policy.Call{Tool: pick("make", "make", "extend", "end"), Arguments: fmt.Appendf(nil, `{"name":%q,"box":%[1]q,"gpu":"T4","count":%d}`, name, random.IntN(3))}
 		steps, _ := w.policy.Steps(call)
-		ticket, _, err := w.registry.Admit(ctx, Caller{GrantID: grant, Upstream: "u", Process: "node." + grant, Dry: n == 10}, steps)
+		ticket, _, err := w.admit(ctx, Caller{GrantID: grant, Upstream: "u", Process: "node." + grant}, steps)
 		check(w.t, err)
 		reply := wire.Reply{Result: rawjson.Value(pick(made(pick("x", "id1", "id2")), made("id3"), failure, "")).OrAbsent()}
 		if ticket != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
+	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -141,8 +142,8 @@ type madeUpstream struct {
 	got  rawjson.Value
 }
 
-func (u *madeUpstream) Definition(context.Context, string) (rawjson.Value, error) {
-	return u.call.Definition, nil
+func (u *madeUpstream) Definition(context.Context, string) (*upstream.Tool, error) {
+	return upstream.NewTool(u.call.Definition), nil
 }
 
 // Process is one for all grants, the setting in which handles have most to do.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/schema"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -19,6 +20,15 @@ type Tool struct {
 	Name       string
 	Definition rawjson.Value
 	Headers    []mcp.ParamHeaderBinding // arguments that modern HTTP mirrors in headers
+	Schema     *schema.Schema
+}
+
+// NewTool reads a definition as a server lists it.
+func NewTool(definition rawjson.Value) *Tool {
+	return &Tool{
+		Name: definition.Get("name").Text(), Definition: definition,
+		Headers: wire.HeaderBindings(definition), Schema: schema.New(definition.Get("inputSchema")),
+	}
 }
 
 // Listing is all of an upstream's tools.
@@ -120,7 +130,7 @@ func (c *conn) list(ctx context.Context, r request) (*Listing, error) {
 			reply = wire.Reply{Result: rawjson.Value(`{"tools":[]}`)} // a server of resources or prompts only
 		}
 		if err = errors.Join(err, reply.Err()); err == nil {
-			err = l.add(reply.Result)
+			err = l.add(reply.Result, c.catalogue.latest.Load())
 		}
 		if err != nil {
 			return nil, fmt.Errorf("listing its tools: %w", err)
@@ -151,7 +161,7 @@ func sameTool(a, b *Tool) bool { return string(a.Definition) == string(b.Definit
 
 // add takes in one page. A tool that a client could read under another name than
 // we do is left out, and so is a second one of the same name.
-func (l *Listing) add(page rawjson.Value) error {
+func (l *Listing) add(page rawjson.Value, previous *Listing) error {
 	tools, lookalike := page.Lookup("tools")
 	if lookalike != "" || tools.Kind() != rawjson.List && tools.Kind() != rawjson.Null {
 		return errors.New(`the result does not have exactly one list "tools"`)
@@ -160,15 +170,26 @@ func (l *Listing) add(page rawjson.Value) error {
 		l.Extra = page.Without("tools", "nextCursor")
 	}
 	for definition := range tools.Elements() {
-		name, lookalike := definition.Lookup("name")
-		tool := &Tool{Name: name.Text(), Definition: definition}
-		if lookalike != "" || tool.Name == "" || l.byName[tool.Name] != nil {
+		quoted, lookalike := definition.Lookup("name")
+		name := quoted.Text()
+		if lookalike != "" || name == "" || l.byName[name] != nil {
 			continue
 		}
-		tool.Headers = wire.HeaderBindings(definition)
-		l.Tools, l.byName[tool.Name] = append(l.Tools, tool), tool
+		tool := previous.unchanged(name, definition)
+		if tool == nil {
+			tool = NewTool(slices.Clone(definition)) // it may outlive its page
+		}
+		l.Tools, l.byName[name] = append(l.Tools, tool), tool
 	}
 	return nil
+}
+
+// unchanged is the listing's tool if it has that very definition, so that its schema is compiled only once.
+func (l *Listing) unchanged(name string, definition rawjson.Value) *Tool {
+	if l == nil || l.byName[name] == nil || string(l.byName[name].Definition) != string(definition) {
+		return nil
+	}
+	return l.byName[name]
 }
 
 // mirrorArguments sets the headers that a modern HTTP server expects for a tool call.

@@ -12,36 +12,43 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
-const (
-	maxSchemaSize = 256 << 10
-	maxCached     = 512
-	maxCachedSize = 4 << 20
-)
+const maxSchemaSize = 256 << 10
 
-// Checker keeps the schemas that it has compiled. Its zero value is ready, and
-// it is safe for concurrent use.
-type Checker struct {
-	mu     sync.Mutex
-	byText map[string]func() (*compiled, error)
-	size   int
+// heavy is shared by all schemas, since the memory that it bounds is the process's.
+var heavy turns
 
-	heavy turns
+// Schema is one tool's input schema. It is safe for concurrent use.
+type Schema struct {
+	text     rawjson.Value
+	once     sync.Once
+	compiled *compiled
+	err      error
+}
+
+// New is cheap: a schema is compiled when it is first used, and most never are.
+func New(inputSchema rawjson.Value) *Schema { return &Schema{text: inputSchema} }
+
+func (s *Schema) compile() {
+	switch {
+	case s.text.Missing():
+		s.err = errors.New("the tool declares no input schema")
+	case len(s.text) > maxSchemaSize:
+		s.err = fmt.Errorf("the tool's input schema is larger than %d KiB", maxSchemaSize>>10)
+	default:
+		if s.compiled, s.err = compile(s.text); s.err != nil {
+			s.err = fmt.Errorf("the tool's input schema cannot be used: %w", s.err)
+		}
+	}
 }
 
 // Check returns a clause that says how the arguments miss the schema, or "" if they
 // fit. The clause never quotes a value of the arguments, and names fields by what
 // shown leaves of their paths. An error means that the schema is missing or cannot be used,
 // or that ctx ended while the check waited for those of other owners.
-func (c *Checker) Check(ctx context.Context, owner string, inputSchema, arguments rawjson.Value, shown func(path []string) []string) (mismatch string, err error) {
-	switch {
-	case inputSchema.Missing():
-		return "", errors.New("the tool declares no input schema")
-	case len(inputSchema) > maxSchemaSize:
-		return "", fmt.Errorf("the tool's input schema is larger than %d KiB", maxSchemaSize>>10)
-	}
-	s, err := c.entry(inputSchema)()
-	if err != nil {
-		return "", fmt.Errorf("the tool's input schema cannot be used: %w", err)
+func (s *Schema) Check(ctx context.Context, owner string, arguments rawjson.Value, shown func(path []string) []string) (mismatch string, err error) {
+	s.once.Do(s.compile)
+	if s.err != nil {
+		return "", s.err
 	}
 	if arguments.Missing() {
 		arguments = rawjson.Empty
@@ -52,29 +59,13 @@ func (c *Checker) Check(ctx context.Context, owner string, inputSchema, argument
 		return err.Error(), nil //nolint:nilerr // the arguments are at fault, not the schema
 	}
 	if values > manyValues {
-		done, err := c.heavy.take(ctx, owner)
+		done, err := heavy.take(ctx, owner)
 		if err != nil {
 			return "", err
 		}
 		defer done()
 	}
-	return s.check(arguments, name)
-}
-
-// entry compiles outside the lock, so that a slow schema delays only its own tool.
-func (c *Checker) entry(text rawjson.Value) func() (*compiled, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if found := c.byText[string(text)]; found != nil {
-		return found
-	}
-	if c.byText == nil || len(c.byText) >= maxCached || c.size+len(text) > maxCachedSize {
-		c.byText, c.size = map[string]func() (*compiled, error){}, 0
-	}
-	key := string(text)
-	c.byText[key] = sync.OnceValues(func() (*compiled, error) { return compile(rawjson.Value(key)) })
-	c.size += len(key)
-	return c.byText[key]
+	return s.compiled.check(arguments, name)
 }
 
 func (c *compiled) check(arguments rawjson.Value, name namer) (mismatch string, err error) {

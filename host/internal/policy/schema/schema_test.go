@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
@@ -38,7 +37,6 @@ func doubling(keyword string) string {
 func TestMismatches(t *testing.T) {
 	const optional = `{"anyOf":[{"type":"integer","minimum":1},{"type":"null"}]}`
 	nest := strings.Repeat(`{"x":`, 60) + "1" + strings.Repeat("}", 60)
-	var checker Checker
 	for _, c := range []struct{ schema, arguments, want string }{
 		{`{"type":"object"}`, ``, ``},
 		{`{"required":["x"]}`, ``, `args.x is required`},
@@ -69,7 +67,7 @@ func TestMismatches(t *testing.T) {
 		{ofX(`{"type":"string"}`), `{"x":"` + strings.Repeat("a", 4<<20) + `"}`, ``},
 		{`{}`, `{"x":[` + strings.Repeat("[],", maxArgumentValues) + `0]}`, `args holds more than 100000 values`},
 	} {
-		if got, err := checker.Check(t.Context(), "", parse(t, c.schema), parse(t, c.arguments), slices.Clone); got != c.want || err != nil {
+		if got, err := New(parse(t, c.schema)).Check(t.Context(), "", parse(t, c.arguments), slices.Clone); got != c.want || err != nil {
 			t.Errorf("%.100s on %.100s: got %q, %v; want %q", c.schema, c.arguments, got, err, c.want)
 		}
 	}
@@ -95,7 +93,7 @@ func TestUnusableSchemas(t *testing.T) {
 		{`{"anyOf":[` + strings.Repeat("{},", maxSchemaValues) + `{}]}`, "more than 5000 values"},
 		{strings.Repeat(`{"not":`, 70) + "{}" + strings.Repeat("}", 70), "deep"},
 	} {
-		if _, err := new(Checker).Check(t.Context(), "", parse(t, c.schema), nil, slices.Clone); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := New(parse(t, c.schema)).Check(t.Context(), "", nil, slices.Clone); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.100s: got %v, want %q", c.schema, err, c.want)
 		}
 	}
@@ -117,7 +115,7 @@ func TestRealToolsTakeTheirOwnDefaults(t *testing.T) {
 			for name := range schema.Get("required").Elements() {
 				arguments = arguments.With(name.Text(), example(schema.Get("properties").Get(name.Text())))
 			}
-			if mismatch, err := new(Checker).Check(t.Context(), "", schema, arguments, slices.Clone); mismatch != "" || err != nil {
+			if mismatch, err := New(schema).Check(t.Context(), "", arguments, slices.Clone); mismatch != "" || err != nil {
 				t.Errorf("%s: %q, %v", tool.Get("name"), mismatch, err)
 			}
 			checked++
@@ -133,23 +131,4 @@ func example(property rawjson.Value) rawjson.Value {
 		return choice
 	}
 	return rawjson.Value(map[string]string{"string": `"a"`, "array": `["a"]`, "integer": "1", "number": "1"}[property.Get("type").Text()])
-}
-
-func TestCacheIsBoundedUnderConcurrentUse(t *testing.T) {
-	var checker Checker
-	var callers sync.WaitGroup
-	for range 4 {
-		callers.Go(func() {
-			for i := range maxCached + 10 {
-				got, err := checker.Check(t.Context(), "", fmt.Appendf(nil, `{"required":["f%d"]}`, i), nil, slices.Clone)
-				if got != fmt.Sprintf("args.f%d is required", i) || err != nil {
-					t.Errorf("schema %d: %q, %v", i, got, err)
-				}
-			}
-		})
-	}
-	callers.Wait()
-	if len(checker.byText) > maxCached {
-		t.Errorf("%d schemas are kept", len(checker.byText))
-	}
 }
