@@ -10,12 +10,12 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // maxCallArguments bounds what call reads from stdin.
@@ -89,12 +89,7 @@ func (a *app) callArguments(args []string) (jsontext.Value, error) {
 }
 
 func (a *app) callTool(ctx context.Context, gateway *gatewayTarget, tool string, arguments jsontext.Value) error {
-	conn, err := gateway.connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	raw, err := conn.request(ctx, mcp.MethodToolsCall, map[string]any{"name": tool, "arguments": arguments})
+	raw, err := gateway.call(ctx, tool, rawjson.Value(arguments))
 	if err != nil {
 		return err
 	}

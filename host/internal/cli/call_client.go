@@ -3,26 +3,19 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"strings"
 	"syscall"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/mark3labs/mcp-go/client"
-	"github.com/mark3labs/mcp-go/client/transport"
-	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/mcphttp"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 const (
@@ -32,80 +25,42 @@ const (
 	gatewayDialTimeout = 10 * time.Second
 )
 
-// gatewayConn is an MCP session with a gateway.
-type gatewayConn struct {
-	client *client.Client
-	http   *http.Client
-}
-
-// connect shakes hands. Requests have no deadline here: the gateway ends each
-// one by the upstream's timeout.
-func (t *gatewayTarget) connect(ctx context.Context) (*gatewayConn, error) {
-	httpClient := t.httpClient()
-	stream, err := transport.NewStreamableHTTP(t.url.String(),
-		transport.WithHTTPBasicClient(httpClient),
-		transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer " + t.token}),
-		transport.WithHTTPMaxMessageBytes(config.MaxMessageSize),
-		transport.WithHTTPLogger(slog.New(slog.DiscardHandler)))
+// call makes one tool call in a session of its own, and returns the result as it was sent.
+// It has no deadline: the gateway ends it by the upstream's timeout.
+func (t *gatewayTarget) call(ctx context.Context, tool string, arguments rawjson.Value) (rawjson.Value, error) {
+	client, closeIdle := t.client("toolgate")
+	defer closeIdle()
+	var session mcphttp.Session
+	session.Issued = func(id string) { session.ID = id }
+	defer func() { client.End(session) }()
+	post := func(id rawjson.Value, method string, params rawjson.Value) (rawjson.Value, error) {
+		reply, err := client.Post(ctx, session, &wire.Message{ID: id, Method: method, Params: params}, mcphttp.InboxFunc(func(*wire.Message) {}))
+		if err != nil {
+			return nil, t.explain(err)
+		}
+		if err := reply.Err(); err != nil {
+			return nil, fmt.Errorf("%w (JSON-RPC error %d)", err, reply.Code())
+		}
+		return reply.Result, nil
+	}
+	hello, err := post(rawjson.Value("1"), wire.Initialize, rawjson.Encode(map[string]any{
+		"protocolVersion": clientProtocol, "capabilities": rawjson.Empty,
+		"clientInfo": map[string]string{"name": "toolgate", "version": currentBuild().Version},
+	}))
 	if err != nil {
 		return nil, err
 	}
-	conn := &gatewayConn{client: client.NewClient(stream, client.WithProtocolVersion(clientProtocol)), http: httpClient}
-	var hello mcp.InitializeRequest
-	hello.Params.ClientInfo = mcp.Implementation{Name: "toolgate", Version: currentBuild().Version}
-	if err = conn.client.Start(ctx); err == nil {
-		_, err = conn.client.Initialize(ctx, hello)
-	}
-	if err != nil {
-		conn.Close()
-		return nil, plainestError(err)
-	}
-	return conn, nil
-}
-
-// Close ends the session.
-func (c *gatewayConn) Close() {
-	c.client.Close()
-	c.http.CloseIdleConnections()
-}
-
-// request returns the result as it was sent: mcp-go's result types drop unknown
-// fields and round large numbers.
-func (c *gatewayConn) request(ctx context.Context, method mcp.MCPMethod, params any) (jsontext.Value, error) {
-	raw, err := json.Marshal(params)
-	if err != nil {
+	session.Issued, session.Version = nil, hello.Get("protocolVersion").Text()
+	if _, err := post(nil, wire.Initialized, nil); err != nil {
 		return nil, err
 	}
-	response, err := c.client.GetTransport().SendRequest(ctx, transport.JSONRPCRequest{
-		JSONRPC: mcp.JSONRPC_VERSION, ID: mcp.NewRequestId(rand.Text()), Method: string(method), Params: (*jsontext.Value)(&raw),
-	})
-	if err != nil {
-		return nil, plainestError(err)
-	}
-	if response.Error != nil {
-		return nil, fmt.Errorf("%s (JSON-RPC error %d)", response.Error.Message, response.Error.Code)
-	}
-	return jsontext.Value(response.Result), nil
+	return post(rawjson.Value("2"), wire.CallTool, rawjson.Empty.With("name", rawjson.Quote(tool)).With("arguments", arguments))
 }
 
-// connectionError is a failure already worded for a person.
-type connectionError struct{ error }
-
-// plainestError drops the layers that mcp-go and net/http wrap around a cause.
-func plainestError(err error) error {
-	if plain, ok := errors.AsType[connectionError](err); ok {
-		return plain
-	}
-	return err
-}
-
-func (t *gatewayTarget) httpClient() *http.Client {
-	return &http.Client{Transport: &explainingTransport{target: t, Transport: t.transport()}}
-}
-
-func (t *gatewayTarget) transport() *http.Transport {
+// client follows no redirect, so the token goes nowhere else. It speaks HTTP/2, so that a relay's calls share a connection.
+func (t *gatewayTarget) client(userAgent string) (_ *mcphttp.Client, closeIdle func()) {
 	dialer := &net.Dialer{Timeout: gatewayDialTimeout}
-	return &http.Transport{
+	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			return dialer.DialContext(ctx, network, cmp.Or(t.address, address))
@@ -116,28 +71,15 @@ func (t *gatewayTarget) transport() *http.Transport {
 		// Pings find a connection that died while a laptop slept.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
 	}
+	header := http.Header{"Authorization": {"Bearer " + t.token}, "User-Agent": {userAgent}}
+	return &mcphttp.Client{URL: t.url, Header: header, Transport: transport}, transport.CloseIdleConnections
 }
 
-// explainingTransport turns each HTTP failure into a connectionError. A redirect
-// is one, so the token goes nowhere else.
-type explainingTransport struct {
-	*http.Transport
-	target *gatewayTarget
-}
-
-func (e *explainingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := e.Transport.RoundTrip(request)
-	if err != nil {
-		return nil, connectionError{e.target.explainFailure(err)}
+// explain words a failure for a person.
+func (t *gatewayTarget) explain(err error) error {
+	if refusal, ok := errors.AsType[*mcphttp.Refusal](err); ok {
+		return t.explainRefusal(refusal)
 	}
-	if response.StatusCode < http.StatusMultipleChoices {
-		return response, nil
-	}
-	defer response.Body.Close()
-	return nil, connectionError{e.target.explainStatus(response)}
-}
-
-func (t *gatewayTarget) explainFailure(err error) error {
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("the certificate of %s is not trusted (%w); pass the gateway's <data_dir>/ca.pem with --ca-file, and use a host from its names", t.url.Host, untrusted.Err)
 	}
@@ -150,20 +92,11 @@ func (t *gatewayTarget) explainFailure(err error) error {
 	return fmt.Errorf("no answer from %s: %w", t.url.Host, err)
 }
 
-func (t *gatewayTarget) explainStatus(response *http.Response) error {
-	if response.StatusCode == http.StatusUnauthorized {
+func (t *gatewayTarget) explainRefusal(refusal *mcphttp.Refusal) error {
+	if refusal.Code == http.StatusUnauthorized {
 		return fmt.Errorf("the gateway refused the token from %s (401): it is wrong, expired or revoked; see 'toolgate grant list'", t.tokenSource)
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	var rpc struct {
-		Error struct {
-			Message string `json:"message"`
-		} `json:"error"`
-	}
-	reason := string(body)
-	if json.Unmarshal(body, &rpc) == nil && rpc.Error.Message != "" {
-		reason = rpc.Error.Message
-	}
+	reason := cmp.Or(refusal.Reply.Error.Get("message").Text(), refusal.Text)
 	reason = strings.ReplaceAll(strings.TrimSpace(reason), t.token, "[token]")
-	return fmt.Errorf("%s answered %s: %s", t.url, response.Status, diag.Clip(reason, 500))
+	return fmt.Errorf("%s answered %s: %s", t.url, refusal.Status, diag.Clip(reason, 500))
 }

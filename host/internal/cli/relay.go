@@ -46,12 +46,9 @@ func (a *app) relay(ctx context.Context, flags connectionFlags) error {
 	if err != nil {
 		return err
 	}
-	transport := target.transport()
-	defer transport.CloseIdleConnections()
+	client, closeIdle := target.client("toolgate-relay")
+	defer closeIdle()
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	return relay.Run(ctx, relay.Gateway{
-		URL: target.url.String(), Token: target.token, Transport: transport,
-		ExplainFailure: target.explainFailure, ExplainStatus: target.explainStatus,
-	}, a.stdin, a.stdout, slog.New(slog.NewTextHandler(a.stderr, nil)))
+	return relay.Run(ctx, relay.Gateway{Client: client, Explain: target.explain}, a.stdin, a.stdout, slog.New(slog.NewTextHandler(a.stderr, nil)))
 }

@@ -17,7 +17,7 @@ import (
 // not a reply goes to conn.receive.
 type transport interface {
 	// roundTrip sends a request and waits for its reply.
-	roundTrip(ctx context.Context, m *wire.Message, x *exchange) (wire.Reply, error)
+	roundTrip(ctx context.Context, x *exchange) (wire.Reply, error)
 	// send sends a notification or a response.
 	send(ctx context.Context, m *wire.Message) error
 	// close returns once nothing of the server is left.

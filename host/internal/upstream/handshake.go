@@ -9,6 +9,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/mcphttp"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -195,8 +196,8 @@ func (c *conn) initialize(ctx context.Context) greeting {
 }
 
 func (c *conn) greet(ctx context.Context, method string, params rawjson.Value, version string) (rawjson.Value, error) {
-	x := newExchange(&request{method: method}, version)
-	reply, err := c.transport.roundTrip(ctx, &wire.Message{ID: rawjson.Quote(x.id), Method: method, Params: params}, x)
+	x := newExchange(&request{method: method, params: params}, version)
+	reply, err := c.transport.roundTrip(ctx, x)
 	if err != nil {
 		return nil, err
 	}
@@ -219,7 +220,7 @@ func (c *conn) adopt(ctx context.Context, hello greeting) error {
 		c.info.Server = c.link.pool.identity
 	}
 	if r, ok := c.transport.(*remote); ok {
-		r.version.Store(&hello.version)
+		r.session.Store(&mcphttp.Session{ID: r.session.Load().ID, Version: hello.version})
 	}
 	if c.modern {
 		return nil

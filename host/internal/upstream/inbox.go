@@ -9,22 +9,31 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
-// inbox counts the message that is being read from a server.
+// inbox counts the message that is being read from a server, and passes on what is not a reply.
 type inbox struct {
 	budget.Meter
-	conn *conn
+	conn      *conn
+	transport transport
+	on        *exchange // whose stream is being read, if any
 }
 
-// newInbox charges the grant of the request, which may be nil, or else that of the
+// newInbox charges the grant of the exchange, which may be nil, or else that of the
 // connection. What is read from a shared one is the connection's own until it is
 // known whose it is, so that its reader waits for no grant.
-func (c *conn) newInbox(ctx context.Context, r *request) inbox {
+func (c *conn) newInbox(ctx context.Context, t transport, on *exchange) inbox {
 	owner := cmp.Or(c.link.key.grant, c.id)
-	if r != nil && r.claim != nil {
-		owner = r.claim.Body.Owner
+	if on != nil && on.claim != nil {
+		owner = on.claim.Body.Owner
 	}
-	return inbox{budget.Meter{Owner: owner, Wait: ctx, Paced: c.server.URL != ""}, c}
+	return inbox{budget.Meter{Owner: owner, Wait: ctx, Paced: c.server.URL != ""}, c, t, on}
 }
+
+func (in *inbox) Bounds() (size int64, depth int) {
+	bounds := in.conn.bounds()
+	return bounds.ResponseSize, bounds.JSONDepth
+}
+
+func (in *inbox) Receive(m *wire.Message) { in.conn.receive(in.transport, m, in.on, in.Take()) }
 
 // Resize looks the budget up each time, since a reader is older than its first client.
 func (in *inbox) Resize(size int64) error {

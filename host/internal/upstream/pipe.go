@@ -63,12 +63,12 @@ func (p *pipe) send(ctx context.Context, m *wire.Message) error {
 	}
 }
 
-func (p *pipe) roundTrip(ctx context.Context, m *wire.Message, x *exchange) (wire.Reply, error) {
+func (p *pipe) roundTrip(ctx context.Context, x *exchange) (wire.Reply, error) {
 	arrived := make(chan arrival, 1)
 	p.mu.Lock()
 	p.waiting[x.id] = waiter{arrived, x.claim}
 	p.mu.Unlock()
-	err := p.send(ctx, m)
+	err := p.send(ctx, &x.message)
 	if err == nil {
 		select {
 		case a := <-arrived:
@@ -123,7 +123,7 @@ func (p *pipe) write(in io.Writer) {
 // read takes in the server's output until it ends.
 func (p *pipe) read(out io.Reader) {
 	lines := bufio.NewReaderSize(out, 32<<10)
-	in := p.conn.newInbox(p.ended, nil)
+	in := p.conn.newInbox(p.ended, p, nil)
 	for {
 		line, err := p.readLine(lines, &in)
 		p.take(line, &in)
@@ -192,7 +192,7 @@ func (p *pipe) take(line []byte, in *inbox) {
 	case m.Method == "":
 		p.settle(m.ID.Text(), arrival{reply: m.Reply, room: in.Take()})
 	case !glued && !bytes.HasPrefix(m.ID, []byte(`"`+idPrefix)): // not an echo of our own request
-		p.conn.receive(p, m, nil, in.Take())
+		in.Receive(m)
 	}
 }
 

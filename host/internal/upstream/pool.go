@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/mcphttp"
 	"github.com/toolgate-mcp/toolgate/host/internal/process"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -31,8 +31,7 @@ type Pool struct {
 	log      *slog.Logger
 	builtins map[string]Builtin
 	identity rawjson.Value // our clientInfo
-	client   *http.Client
-	direct   direct
+	http     *mcphttp.Pool
 	redactor atomic.Pointer[rawjson.Redactor]
 	bounds   atomic.Pointer[config.Bounds]
 	running  sync.WaitGroup // connections that have not finished stopping
@@ -71,8 +70,7 @@ func NewPool(version string, builtins map[string]Builtin, log *slog.Logger) *Poo
 		log:         log,
 		builtins:    builtins,
 		identity:    rawjson.Encode(map[string]string{"name": "toolgate", "version": version}),
-		client:      newHTTPClient(),
-		direct:      direct{idle: map[string][]*directConn{}},
+		http:        mcphttp.NewPool(),
 		links:       map[linkKey]*link{},
 		children:    map[*conn]struct{}{},
 		connections: map[string]int{},
@@ -172,8 +170,7 @@ func (p *Pool) Close() {
 	p.mu.Unlock()
 	p.retireWhere(errStopping, func(linkKey) bool { return true })
 	p.running.Wait()
-	p.client.CloseIdleConnections()
-	p.direct.close()
+	p.http.Close()
 }
 
 var errStopping = errors.New("the gateway is stopping")

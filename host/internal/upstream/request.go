@@ -31,6 +31,7 @@ type exchange struct {
 	// id is also the progress token. It is random, so that sandbox output on a
 	// child's stdout cannot pass for a reply.
 	id            string
+	message       wire.Message
 	version       string
 	progressToken rawjson.Value     // the client's
 	headers       map[string]string // Mcp-Param-* for a modern HTTP server
@@ -45,7 +46,9 @@ type exchange struct {
 const idPrefix = "toolgate-"
 
 func newExchange(r *request, version string) *exchange {
-	return &exchange{request: r, id: idPrefix + rand.Text(), version: version}
+	x := &exchange{request: r, id: idPrefix + rand.Text(), version: version}
+	x.message = wire.Message{ID: rawjson.Quote(x.id), Method: r.method, Params: r.params}
+	return x
 }
 
 // maxRounds bounds how often one request goes back to its client for input.
@@ -119,14 +122,13 @@ func (c *conn) exchange(ctx context.Context, r *request) (wire.Reply, error) {
 	if err := c.mirrorArguments(ctx, x); err != nil {
 		return wire.Reply{}, notSent{err}
 	}
-	m := &wire.Message{ID: rawjson.Quote(x.id), Method: r.method, Params: r.params}
-	m.Changes = c.outgoing(x, m.ID)
+	x.message.Changes = c.outgoing(x)
 	c.traffic.begin(x)
-	reply, err := c.transport.roundTrip(ctx, m, x)
+	reply, err := c.transport.roundTrip(ctx, x)
 	c.traffic.end(x)
 	abandoned := err != nil && !NotSent(err)
 	if abandoned && ctx.Err() != nil && (!c.modern || c.server.URL == "") { // over modern HTTP, hanging up has said it
-		go c.tell(c.transport, &wire.Message{Method: wire.Cancelled, Params: rawjson.Empty.With("requestId", m.ID)})
+		go c.tell(c.transport, &wire.Message{Method: wire.Cancelled, Params: rawjson.Empty.With("requestId", x.message.ID)})
 	}
 	if reply.Code() == mcp.HEADER_MISMATCH {
 		c.catalogue.invalidate()
@@ -145,7 +147,7 @@ func (c *conn) tell(t transport, m *wire.Message) {
 
 // outgoing is the changes that give the request's params the _meta of the server's era.
 // Tasks are not advertised, and would let a result bypass the gate, so they are not asked for.
-func (c *conn) outgoing(x *exchange, id rawjson.Value) (changes rawjson.Value) {
+func (c *conn) outgoing(x *exchange) (changes rawjson.Value) {
 	var meta rawjson.Value
 	for name, value := range x.params.Members() {
 		if name == "_meta" {
@@ -158,7 +160,7 @@ func (c *conn) outgoing(x *exchange, id rawjson.Value) (changes rawjson.Value) {
 		return changes
 	}
 	if x.progressToken = meta.Get("progressToken"); !x.progressToken.Missing() {
-		meta = meta.With("progressToken", id)
+		meta = meta.With("progressToken", x.message.ID)
 	}
 	if c.modern {
 		var profile Profile

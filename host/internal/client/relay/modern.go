@@ -3,10 +3,10 @@ package relay
 import (
 	"context"
 	"maps"
-	"net/http"
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/toolgate-mcp/toolgate/host/internal/mcphttp"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -74,16 +74,5 @@ func (r *relay) fetchHeaders(ctx context.Context, call *wire.Message) map[string
 }
 
 func (r *relay) postModern(ctx context.Context, m *wire.Message, params map[string]string) (wire.Reply, error) {
-	header := http.Header{}
-	header.Set(mcp.HeaderProtocolVersion, modernVersion(m))
-	header.Set(mcp.HeaderMethod, m.Method)
-	if wire.TakesInput(m.Method) {
-		name, _ := mcp.EncodeHeaderValue(wire.Subject(m.Method, m.Params).Text()) // every string can be encoded
-		header.Set(mcp.HeaderName, name)
-	}
-	for name, value := range params {
-		header.Set(name, value)
-	}
-	reply, _, err := r.post(ctx, m, header)
-	return reply, err
+	return r.post(ctx, m, mcphttp.Session{Version: modernVersion(m), Modern: true, Params: params})
 }

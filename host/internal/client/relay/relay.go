@@ -19,7 +19,6 @@ import (
 
 const (
 	maxLine    = 64 << 20
-	maxAnswer  = config.MaxMessageSize
 	maxDepth   = config.MaxJSONDepth
 	maxPending = 1024
 
@@ -69,7 +68,7 @@ func Run(ctx context.Context, gateway Gateway, in io.Reader, out io.Writer, log 
 	r.work.Wait()
 	stop(nil)
 	r.listener.Wait()
-	r.endSession(ctx)
+	r.Client.End(r.session.current())
 	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
 		return cause
 	}

@@ -6,11 +6,16 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/mcphttp"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 const (
@@ -29,7 +34,7 @@ func (g madeGateway) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	w := httptest.NewRecorder()
-	w.Body.WriteString(`{"jsonrpc":"2.0","id":0,"result":{}}`)
+	w.Body.Write((&wire.Message{ID: rawjson.Value(body).Get("id"), Reply: wire.Reply{Result: rawjson.Empty}}).Frame("", ""))
 	return w.Result(), nil
 }
 
@@ -45,7 +50,7 @@ func relayLines(t *testing.T, g madeGateway, lines ...string) string {
 				synctest.Wait()
 			}
 		}()
-		gateway := Gateway{URL: "http://127.0.0.1/mcp", Transport: g, ExplainFailure: func(err error) error { return err }}
+		gateway := Gateway{Client: &mcphttp.Client{URL: &url.URL{}, Header: http.Header{}, Transport: g}, Explain: func(err error) error { return err }}
 		if err := Run(t.Context(), gateway, in, &out, slog.New(slog.DiscardHandler)); err != nil {
 			t.Error(err)
 		}

@@ -8,15 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
+	"github.com/toolgate-mcp/toolgate/host/internal/mcphttp"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 const (
-	firstPause    = 250 * time.Millisecond
-	longestPause  = 15 * time.Second
-	deleteTimeout = 2 * time.Second
+	firstPause   = 250 * time.Millisecond
+	longestPause = 15 * time.Second
 
 	// handshakeTimeout leaves time for an upstream to start. Every later message waits for a handshake.
 	handshakeTimeout = 2 * time.Minute
@@ -25,16 +23,15 @@ const (
 // session is what a legacy client has set up, kept so that it can be set up again.
 type session struct {
 	mu       sync.Mutex // held throughout a handshake
-	header   http.Header
+	settled  mcphttp.Session
 	hello    *wire.Message
 	settings map[string]*wire.Message // the log level and subscriptions
 }
 
-// current is the session's headers, which are never changed in place.
-func (s *session) current() http.Header {
+func (s *session) current() mcphttp.Session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.header
+	return s.settled
 }
 
 func (s *session) remember(m *wire.Message) {
@@ -60,30 +57,26 @@ func (r *relay) initialize(ctx context.Context, hello *wire.Message) (wire.Reply
 	defer cancel()
 	r.session.mu.Lock()
 	defer r.session.mu.Unlock()
-	reply, header, err := r.shakeHands(ctx, hello)
+	reply, settled, err := r.shakeHands(ctx, hello)
 	if reply.Result != nil {
-		r.session.header, r.session.hello, r.session.settings = header, hello, map[string]*wire.Message{}
+		r.session.settled, r.session.hello, r.session.settings = settled, hello, map[string]*wire.Message{}
 	}
 	return reply, err
 }
 
-func (r *relay) shakeHands(ctx context.Context, hello *wire.Message) (wire.Reply, http.Header, error) {
-	reply, id, err := r.post(ctx, hello, nil)
-	header := http.Header{}
-	header.Set(mcp.HeaderProtocolVersion, reply.Result.Get("protocolVersion").Text())
-	if id != "" {
-		header.Set(mcp.HeaderSessionID, id)
-	}
-	return reply, header, err
+func (r *relay) shakeHands(ctx context.Context, hello *wire.Message) (reply wire.Reply, settled mcphttp.Session, err error) {
+	reply, err = r.post(ctx, hello, mcphttp.Session{Issued: func(id string) { settled.ID = id }})
+	settled.Version = reply.Result.Get("protocolVersion").Text()
+	return reply, settled, err
 }
 
 // sendInSession repeats a message only after a 404, which the gateway gives before acting on it.
 func (r *relay) sendInSession(ctx context.Context, m *wire.Message) (wire.Reply, error) {
-	header := r.session.current()
-	reply, _, err := r.post(ctx, m, header)
+	settled := r.session.current()
+	reply, err := r.post(ctx, m, settled)
 	if errors.Is(err, errSessionGone) && m.Method != "" { // an answer means nothing in another session
-		if err = r.renew(ctx, header); err == nil {
-			reply, _, err = r.post(ctx, m, r.session.current())
+		if err = r.renew(ctx, settled); err == nil {
+			reply, err = r.post(ctx, m, r.session.current())
 		}
 	}
 	if reply.Result != nil {
@@ -93,78 +86,53 @@ func (r *relay) sendInSession(ctx context.Context, m *wire.Message) (wire.Reply,
 }
 
 // renew replaces a lost session, unless another request already has.
-func (r *relay) renew(ctx context.Context, lost http.Header) error {
+func (r *relay) renew(ctx context.Context, lost mcphttp.Session) error {
 	s := &r.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.header.Get(mcp.HeaderSessionID) != lost.Get(mcp.HeaderSessionID) {
+	if s.settled.ID != lost.ID {
 		return nil
 	}
 	ctx, cancel := boundHandshake(ctx)
 	defer cancel()
-	reply, header, err := r.shakeHands(ctx, s.hello)
+	reply, settled, err := r.shakeHands(ctx, s.hello)
 	if err == nil {
 		err = reply.Err()
 	}
 	if err == nil {
-		_, _, err = r.post(ctx, &wire.Message{Method: wire.Initialized}, header)
+		_, err = r.post(ctx, &wire.Message{Method: wire.Initialized}, settled)
 	}
 	if err != nil {
 		return fmt.Errorf("the session is gone, and a new one could not be started: %w", err)
 	}
 	for _, setting := range s.settings {
-		if reply, _, err := r.post(ctx, setting, header); reply.Result == nil {
+		if reply, err := r.post(ctx, setting, settled); reply.Result == nil {
 			r.log.Warn("a setting was lost with the session", "method", setting.Method, "error", errors.Join(err, reply.Err()))
 		}
 	}
 	if err := ctx.Err(); err != nil { // settings may be missing, so the next request starts over
 		return err
 	}
-	s.header = header
+	s.settled = settled
 	return nil
 }
 
 // listen keeps the session's stream open, for messages that belong to no request.
+// It reports no failure: the next request will.
 func (r *relay) listen(ctx context.Context) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		switch r.listenOnce(ctx) {
-		case http.StatusOK:
-			pause = firstPause
-		case http.StatusMethodNotAllowed:
+		settled := r.session.current()
+		err := r.Client.Listen(ctx, settled, &mcphttp.Bookmark{}, r.inbox(ctx), func() { pause = firstPause })
+		switch refusal, refused := errors.AsType[*mcphttp.Refusal](err); {
+		case refused && refusal.Code == http.StatusMethodNotAllowed:
 			return
+		case refused && refusal.SessionGone:
+			_ = r.renew(ctx, settled)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
-	}
-}
-
-// listenOnce returns the HTTP status, or 0. It reports no failure: the next request will.
-func (r *relay) listenOnce(ctx context.Context) int {
-	header := r.session.current()
-	response, err := r.do(ctx, http.MethodGet, header, nil)
-	if err != nil {
-		return 0
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK {
-		_, _ = r.follow(ctx, response.Body)
-	} else if response.StatusCode == http.StatusNotFound && header.Get(mcp.HeaderSessionID) != "" {
-		_ = r.renew(ctx, header)
-	}
-	return response.StatusCode
-}
-
-func (r *relay) endSession(ctx context.Context) {
-	header := r.session.current()
-	if header.Get(mcp.HeaderSessionID) == "" {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deleteTimeout)
-	defer cancel()
-	if response, err := r.do(ctx, http.MethodDelete, header, nil); err == nil { // or else it expires by itself
-		response.Body.Close()
 	}
 }
