@@ -21,11 +21,13 @@ func (r *rig) measureFootprint() (targets []target, err error) {
 
 // warmGateway is a new gateway that has served one call.
 func (r *rig) warmGateway(name string) (s *subject, c *caller, err error) {
-	if s, err = r.startSubject(name, ""); err == nil {
+	row := plainRow
+	row.name = name
+	if s, err = r.startSubject(row); err == nil {
 		c, err = s.dial(0)
 	}
 	if err == nil {
-		_, err = c.call(0, 1, callSize)
+		_, err = c.call(0, 1, s.call)
 	}
 	return s, c, err
 }
@@ -38,14 +40,14 @@ func (r *rig) measureLargeCalls() ([]target, error) {
 	}
 	defer c.conn.Close()
 	before := memory(s.pid, "VmRSS")
-	if _, err := c.call(0, 1, large); err != nil {
+	if _, err := c.call(0, 1, padded(large)); err != nil {
 		return nil, err
 	}
 	growth := (memory(s.pid, "VmHWM") - before) / (large >> 20)
 	times := map[int][]float64{}
 	for n := range 42 {
 		size := []int{small, large}[n%2]
-		took, err := c.call(0, n, size)
+		took, err := c.call(0, n, padded(size))
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +106,7 @@ func (r *rig) measureStart() ([]target, error) {
 		stop(cmd)
 	}
 	return []target{
-		{"Resident memory, idle, after a cold or a cached start", idle, 80, "MiB"},
+		{"Resident memory, idle, after a cold or a cached start", idle, 55, "MiB"},
 		{"Start to ready, plugins cached", median(starts[1:]), 0.5, "s"},
 	}, nil
 }

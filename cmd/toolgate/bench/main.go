@@ -1,5 +1,9 @@
 // Command bench measures the toolgate binary beside proxies that check nothing.
 // Run it from the repository's root, on Linux: go run ./cmd/toolgate/bench
+//
+// For the gateway's allocations and profiles under one row:
+//
+//	go test ./cmd/toolgate/bench -bench Call/schema -benchtime 100000x -cpuprofile cpu.out -memprofile mem.out
 package main
 
 import (
@@ -15,12 +19,10 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) > 1 && peers[os.Args[1]] != nil {
-		log.Fatal(peers[os.Args[1]](os.Args[2:]))
-	}
+	runPeer()
 	rounds := flag.Int("rounds", 5, "interleaved rounds")
 	length := flag.Duration("round", 2*time.Second, "the length of one subject's turn")
-	only := flag.String("only", "", "a `regexp` of the subjects to run, which also skips size, memory and start")
+	only := flag.String("only", "", "a `regexp` of the rows to run beside their baselines, which also skips size, memory and start")
 	flag.Parse()
 	if err := run(*rounds, *length, *only); err != nil {
 		log.Fatal(err)
@@ -37,14 +39,17 @@ func run(rounds int, length time.Duration, only string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	r := &rig{dir: dir, binary: filepath.Join(dir, "toolgate")}
+	r := &rig{dir: dir, root: ".", binary: filepath.Join(dir, "toolgate")}
 	defer r.stopAll()
 	build := exec.Command("go", "build", "-o", r.binary, "./cmd/toolgate")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building toolgate: %w\n%s", err, out)
 	}
-	subjects, err := r.startSubjects(wanted)
+	if err := r.startUpstreams(); err != nil {
+		return err
+	}
+	subjects, err := r.startSubjects(chooseRows(wanted))
 	if err != nil {
 		return err
 	}

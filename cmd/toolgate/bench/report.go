@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// target is a figure with the most that it should be.
+// target is a figure with the most that it should be, or 0 for no target.
 type target struct {
 	name           string
 	measured, most float64
@@ -44,26 +44,26 @@ func reportLoad(subjects []*subject) (targets []target) {
 		fmt.Printf("| %s | %.0f µs | %.0f | %.2f ms | %.2f ms | %.0f MiB |\n", s.name, s.median(cpuOf), s.median(func(t turn) float64 { return t.rate }),
 			s.median(func(t turn) float64 { return t.p50 })/1000, s.median(p99Of)/1000, memory(s.pid, "VmHWM"))
 	}
-	compare := func(name, a, b string, of figure, most float64) {
-		if named[a] != nil && named[b] != nil {
-			targets = append(targets, target{name, ratio(named[a], named[b], of), most, "times"})
+	for _, s := range subjects {
+		if baseline := named[s.against]; baseline != nil {
+			targets = append(targets, target{"CPU per call: " + s.name + ", to " + s.against, ratio(s, baseline, cpuOf), s.most, "times"})
 		}
 	}
-	compare("CPU per call, HTTP upstream, to ReverseProxy", overHTTP, baseline, cpuOf, 1)
-	compare("The same with package-allowlist", withPlugin, baseline, cpuOf, 1.35)
-	compare("CPU per call, stdio upstream, to ReverseProxy", overStdio, baseline, cpuOf, 0.75)
-	compare("p99 latency, HTTP upstream, to ReverseProxy", overHTTP, baseline, p99Of, 1.25)
-	compare("CPU per call with 10,000 grants and 1,000 tools, to our own", atScale, overHTTP, cpuOf, 1.25)
+	if named[overHTTP] != nil && named[proxy] != nil {
+		targets = append(targets, target{"p99 latency: " + overHTTP + ", to " + proxy, ratio(named[overHTTP], named[proxy], p99Of), 1.25, "times"})
+	}
 	return targets
 }
 
 func reportTargets(targets []target) {
 	fmt.Print("\n| Measure | Measured | Target | |\n|---|---|---|---|\n")
 	for _, t := range targets {
-		verdict := "met"
-		if t.measured > t.most {
-			verdict = "missed"
+		verdict := fmt.Sprint(t.most, " | met")
+		if t.most == 0 {
+			verdict = "none |"
+		} else if t.measured > t.most {
+			verdict = fmt.Sprint(t.most, " | missed")
 		}
-		fmt.Printf("| %s | %.3g %s | %g | %s |\n", t.name, t.measured, t.unit, t.most, verdict)
+		fmt.Printf("| %s | %.3g %s | %s |\n", t.name, t.measured, t.unit, verdict)
 	}
 }

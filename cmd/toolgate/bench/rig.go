@@ -24,8 +24,10 @@ import (
 // rig is the processes and files of one run.
 type rig struct {
 	dir, binary string
-	upstream    string // the HTTP upstream's address
-	keyPair     string // the file of the certificate that every subject serves
+	root        string            // of the repository
+	catalogue   string            // the file of the tools that the upstreams list
+	upstreams   map[string]string // URLs, by scheme
+	keyPair     string            // the file of the certificate that every subject serves
 	trust       *tls.Config
 	started     []*exec.Cmd
 }
@@ -39,15 +41,23 @@ func freeAddress() string {
 	return listener.Addr().String()
 }
 
-// start runs a program in a folder of its own, with those files, until ready holds.
-func (r *rig) start(name string, files map[string]string, ready func(dir string) bool, command ...string) (*exec.Cmd, error) {
-	dir := filepath.Join(r.dir, strings.Map(func(c rune) rune { return max(c, '-') }, name))
-	err := os.MkdirAll(dir, 0o700)
+// writeFiles also creates the log of the program that will use them.
+func writeFiles(dir string, files map[string]string) (log *os.File, err error) {
+	err = os.MkdirAll(dir, 0o700)
 	for file, text := range files {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), []byte(text), 0o600))
 	}
-	log, logErr := os.Create(filepath.Join(dir, "log"))
-	if err = errors.Join(err, logErr); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	return os.Create(filepath.Join(dir, "log"))
+}
+
+// start runs a program in a folder of its own, with those files, until ready holds.
+func (r *rig) start(name string, files map[string]string, ready func(dir string) bool, command ...string) (*exec.Cmd, error) {
+	dir := filepath.Join(r.dir, strings.Map(func(c rune) rune { return max(c, '-') }, name))
+	log, err := writeFiles(dir, files)
+	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
@@ -101,7 +111,8 @@ func (r *rig) makeCertificate() error {
 	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
 	r.keyPair, r.trust = filepath.Join(r.dir, "pair.pem"), &tls.Config{RootCAs: x509.NewCertPool()}
 	r.trust.RootCAs.AppendCertsFromPEM(both)
-	return errors.Join(certErr, keyErr, os.WriteFile(r.keyPair, both, 0o600))
+	// Every program that is started from now on trusts it.
+	return errors.Join(certErr, keyErr, os.WriteFile(r.keyPair, both, 0o600), os.Setenv("SSL_CERT_FILE", r.keyPair))
 }
 
 // cpuTime is a process's user and system time. Children, such as a stdio upstream, do not count.

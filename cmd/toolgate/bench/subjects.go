@@ -4,71 +4,63 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log"
-	"os"
 	"os/exec"
-	"regexp"
+	"path/filepath"
 	"strings"
 )
 
-// The subjects' names.
-const (
-	baseline   = "ReverseProxy"
-	nginx      = "nginx"
-	overHTTP   = "toolgate, HTTP upstream"
-	withPlugin = "toolgate, package-allowlist"
-	overStdio  = "toolgate, stdio upstream"
-	stateless  = "toolgate, client of 2026-07-28"
-	atScale    = "toolgate, 10,000 grants"
-)
-
-// subject is a running proxy or gateway.
+// subject is a row's running proxy or gateway.
 type subject struct {
-	name, address string
-	pid           int
-	trust         *tls.Config
-	grants        int
-	turns         []turn
+	row
+	address string
+	pid     int
+	trust   *tls.Config
+	created bool // its sessions
+	turns   []turn
 }
 
 func token(grant int) string { return fmt.Sprintf("benchmark-token-%020d", grant) }
 
-const rules = `"require": [{"conditions": [{"path": "args.session", "op": "regex", "value": "^[a-z0-9-]+$"}]}],
-	"limits": [{"counter": "calls", "window": "minute", "max": 1000000000}]`
-
-const allowlist = `, "plugins": [{"use": "package-allowlist",
-	"config": {"arguments": {"packages": "pip"}, "allow": {"pip": ["numpy", "pandas", "scipy"]}}}]`
-
-func (r *rig) startSubjects(wanted *regexp.Regexp) (subjects []*subject, err error) {
-	self, err := os.Executable()
-	if err == nil {
+func (r *rig) startUpstreams() (err error) {
+	if r.catalogue, err = filepath.Abs(filepath.Join(r.root, "testdata/catalogues/mcp-multilang-sandbox.json")); err == nil {
 		err = r.makeCertificate()
 	}
-	if r.upstream = freeAddress(); err == nil {
-		_, err = r.start("upstream", nil, listens(r.upstream), self, "http-upstream", r.upstream)
-	}
-	for _, name := range []string{baseline, nginx, overHTTP, withPlugin, overStdio, stateless, atScale} {
-		if _, missing := exec.LookPath("nginx"); name == nginx && missing != nil {
-			log.Print("nginx is not installed, so it is left out")
-		} else if err == nil && wanted.MatchString(name) {
-			var s *subject
-			s, err = r.startSubject(name, self)
-			subjects = append(subjects, s)
+	r.upstreams = map[string]string{}
+	for _, scheme := range []string{"http", "https"} {
+		if address := freeAddress(); err == nil {
+			r.upstreams[scheme] = scheme + "://" + address
+			_, err = r.start(scheme, nil, listens(address), self, scheme+"-upstream", r.catalogue, address, r.keyPair)
 		}
 	}
-	return subjects, err
+	return err
 }
 
-func (r *rig) startSubject(name, self string) (*subject, error) {
-	s := &subject{name: name, address: freeAddress(), trust: r.trust, grants: 1}
+func (r *rig) startSubjects(rows []row) (subjects []*subject, err error) {
+	for _, row := range rows {
+		if _, missing := exec.LookPath("nginx"); row.program == nginx && missing != nil {
+			log.Print("nginx is not installed, so it is left out")
+			continue
+		}
+		s, err := r.startSubject(row)
+		if err != nil {
+			return nil, err
+		}
+		subjects = append(subjects, s)
+	}
+	return subjects, nil
+}
+
+func (r *rig) startSubject(row row) (*subject, error) {
+	s := &subject{row: row, address: freeAddress(), trust: r.trust}
 	var cmd *exec.Cmd
 	var err error
-	switch name {
-	case baseline:
-		cmd, err = r.start(name, nil, listens(s.address), self, "reverse-proxy", s.address, r.upstream, r.keyPair)
+	switch s.program {
+	case proxy:
+		cmd, err = r.start(s.name, nil, listens(s.address), self, "reverse-proxy", s.address, r.upstreams[s.upstream], r.keyPair)
 	case nginx:
-		cmd, err = r.start(name, map[string]string{"nginx.conf": r.nginxConfig(s.address)}, listens(s.address), "nginx", "-p", ".", "-e", "stderr", "-c", "nginx.conf")
+		cmd, err = r.start(s.name, map[string]string{"nginx.conf": r.nginxConfig(s.address)}, listens(s.address), "nginx", "-p", ".", "-e", "stderr", "-c", "nginx.conf")
 	default:
-		cmd, err = r.start(name, r.gatewayFiles(s, self), announced, r.binary, "serve")
+		cmd, err = r.start(s.name, r.gatewayFiles(s), announced, r.binary, "serve")
 	}
 	if err != nil {
 		return nil, err
@@ -77,18 +69,10 @@ func (r *rig) startSubject(name, self string) (*subject, error) {
 	return s, nil
 }
 
-func (r *rig) gatewayFiles(s *subject, self string) map[string]string {
-	server, tools := fmt.Sprintf(`url = "http://%s/mcp"`, r.upstream), []string{`"sandbox_install": {` + rules + `}`}
-	switch s.name {
-	case withPlugin:
-		tools[0] = `"sandbox_install": {` + rules + allowlist + `}`
-	case overStdio:
-		server = fmt.Sprintf(`command = [%q, "stdio-upstream"]`, self)
-	case atScale:
-		s.grants = 10_000
-		for i := range 999 {
-			tools = append(tools, fmt.Sprintf(`"tool_%d": {%s}`, i, rules))
-		}
+func (r *rig) gatewayFiles(s *subject) map[string]string {
+	server := fmt.Sprintf(`url = "%s/mcp"`, r.upstreams[s.upstream])
+	if s.upstream == "stdio" {
+		server = fmt.Sprintf(`command = [%q, "stdio-upstream", %q]`, self, r.catalogue)
 	}
 	var config strings.Builder
 	fmt.Fprintf(&config, `listen = %q
@@ -99,8 +83,8 @@ bounds = { requests_per_second = 0 }
 protocol = "2025-11-25"
 policy = "policy.json"
 `, s.address, r.keyPair, server)
-	files := map[string]string{"policy.json": `{"version": "1", "default": "deny", "tools": {` + strings.Join(tools, ",") + `}}`}
-	for i := range s.grants {
+	files := map[string]string{"policy.json": s.policy}
+	for i := range s.grants + 1 {
 		fmt.Fprintf(&config, "[grants.g%d]\nupstream = \"bench\"\ntoken_file = \"g%[1]d.token\"\n", i)
 		files[fmt.Sprintf("g%d.token", i)] = token(i)
 	}
@@ -122,5 +106,5 @@ http {
 		listen %s ssl; ssl_protocols TLSv1.3; ssl_certificate %[4]s; ssl_certificate_key %[4]s;
 		location / { proxy_pass http://bench; proxy_http_version 1.1; proxy_set_header Connection ""; }
 	}
-}`, folders, r.upstream, address, r.keyPair)
+}`, folders, strings.TrimPrefix(r.upstreams["http"], "http://"), address, r.keyPair)
 }
