@@ -5,9 +5,8 @@ import (
 	"crypto/cipher"
 	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/base64"
-	"strings"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/authn/sign"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
@@ -20,25 +19,16 @@ const (
 
 // seal makes a value into text that only this grant can bring back unchanged.
 func (r *request) seal(purpose string, value []byte) string {
-	body := base64.RawURLEncoding.EncodeToString(value)
-	return body + "." + r.signature(purpose, body)
+	return r.signer().Sign(purpose+"\x00"+r.grant.ID+"\x00", value)
 }
 
 // unseal returns nothing for text that seal did not make for this grant.
 func (r *request) unseal(purpose, text string) rawjson.Value {
-	body, signature, _ := strings.Cut(text, ".")
-	if !hmac.Equal([]byte(signature), []byte(r.signature(purpose, body))) {
-		return nil
-	}
-	value, _ := base64.RawURLEncoding.DecodeString(body) // we encoded it
+	value, _ := r.signer().Open(purpose+"\x00"+r.grant.ID+"\x00", text)
 	return value
 }
 
-func (r *request) signature(purpose, body string) string {
-	mac := hmac.New(sha256.New, r.Key)
-	mac.Write([]byte(purpose + "\x00" + r.grant.ID + "\x00" + body))
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
-}
+func (e *Endpoint) signer() sign.Signer { return sign.Signer{Key: e.Key, Size: 18} }
 
 // encrypt hides request state from the agent that carries it. An upstream's own state
 // may hold its credential, and cannot be redacted, since it must come back unchanged.

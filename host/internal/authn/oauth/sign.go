@@ -1,12 +1,13 @@
 package oauth
 
 import (
-	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"strings"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/authn/sign"
 )
 
 // kind starts a signed text. It is signed too, so that none passes for another,
@@ -21,7 +22,7 @@ const (
 	refreshKind kind = "toolgate_refresh1."
 )
 
-// signer is the key for values that clients carry. They can read them, but not change them.
+// signer is the key for values that clients carry, which it writes as their kind and signed JSON.
 type signer []byte
 
 func (s signer) sign(k kind, value any) (string, error) {
@@ -29,25 +30,14 @@ func (s signer) sign(k kind, value any) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	body := base64.RawURLEncoding.EncodeToString(data)
-	return string(k) + body + "." + s.mac(k, body), nil
+	return string(k) + sign.Signer{Key: s, Size: sha256.Size}.Sign(string(k), data), nil
 }
 
 // open reports whether text came from sign, and parses nothing that did not.
 func (s signer) open(k kind, text string, into any) bool {
-	rest, ok := strings.CutPrefix(text, string(k))
-	body, mac, _ := strings.Cut(rest, ".")
-	if !ok || !hmac.Equal([]byte(mac), []byte(s.mac(k, body))) {
-		return false
-	}
-	data, err := base64.RawURLEncoding.DecodeString(body)
-	return err == nil && json.Unmarshal(data, into) == nil
-}
-
-func (s signer) mac(k kind, body string) string {
-	mac := hmac.New(sha256.New, s)
-	mac.Write([]byte(string(k) + body))
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+	rest, ofKind := strings.CutPrefix(text, string(k))
+	data, signed := sign.Signer{Key: s, Size: sha256.Size}.Open(string(k), rest)
+	return ofKind && signed && json.Unmarshal(data, into) == nil
 }
 
 // digest is how secrets are stored, and is also PKCE's S256.
