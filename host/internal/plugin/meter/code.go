@@ -21,8 +21,10 @@ type body struct {
 	shape
 	r    *reader
 	out  []byte
-	own  int // the guest's parameters and locals; two more are added
+	own  int // the guest's parameters and locals; three more are added
 	open []block
+	// recent is where the two instructions before this one start, or 0 for one that copySimple did not copy.
+	recent [2]int
 }
 
 // block is an open block. A loop's cost is known only at its end, and is then written at costAt.
@@ -30,12 +32,14 @@ type block struct {
 	arity
 	floor        int // the height of the operand stack outside it
 	costAt, from int
+	dispatch     *dispatch // of a loop that starts with one
 }
 
 // stackLocal holds the stack use up to and including this call. It is written to
 // the global before each call, so no way out of a function has to undo anything.
 func (b *body) stackLocal() int  { return b.own }
 func (b *body) lengthLocal() int { return b.own + 1 }
+func (b *body) sourceLocal() int { return b.own + 2 }
 
 func (w *rewriter) code(out []byte, section *reader) []byte {
 	if w.imports+w.bodies == len(w.types) {
@@ -79,7 +83,7 @@ func (b *body) declareLocals() []byte {
 		b.own += count
 		b.locals += count
 	}
-	return append(append(appendUint(nil, groups+1), b.r.since(from)...), 2, typeI32)
+	return append(append(appendUint(nil, groups+1), b.r.since(from)...), 3, typeI32)
 }
 
 func (b *body) instruction() {
@@ -98,6 +102,9 @@ func (b *body) instruction() {
 		r.u32()
 	case opBlock, opLoop, opIf:
 		b.enter(b.blockType(r))
+	case opBr:
+		b.out = indexed(b.out, op, b.shortcut(r.index(len(b.open), "label")))
+		return
 	case opBrTable:
 		labels := r.length() + 1
 		for range labels {
@@ -120,6 +127,9 @@ func (b *body) misc(from int) {
 	op := subOpcode(b.r)
 	miscOperands(b.r, op)
 	instruction := b.r.since(from)
+	if (op == miscMemoryFill || op == miscMemoryCopy) && b.unrolled(op == miscMemoryCopy) {
+		return
+	}
 	switch op {
 	case miscMemoryFill:
 		b.bulk(instruction, fillFunction)
@@ -143,7 +153,7 @@ func (b *body) bulk(instruction []byte, hostFunction byte) {
 }
 
 func (b *body) enter(a arity) {
-	b.open = append(b.open, block{arity: a, floor: b.height})
+	b.open = append(b.open, block{arity: a, floor: b.height, from: b.r.pos})
 	b.passed += int64(a.params + a.results)
 	b.blocks++
 }
@@ -157,7 +167,10 @@ func (b *body) after(op byte) {
 		b.blocks++
 	case opLoop:
 		b.out = b.appendFuel(b.out)
-		innermost.costAt, innermost.from = len(b.out), b.r.pos
+		innermost.costAt = len(b.out)
+		if innermost.params == 0 {
+			innermost.dispatch = readDispatch(*b.r)
+		}
 		b.blocks++
 		b.out = b.appendCharge(appendConst(b.out, 0))
 	case opEnd:

@@ -52,6 +52,13 @@ const (
 	emptyBlock = 0x40
 )
 
+// Instructions after opVector.
+const (
+	vectorLoad  = 0x00
+	vectorStore = 0x0b
+	vectorSplat = 0x11 // of an i32
+)
+
 // Instructions after opMisc. Those below miscMemoryInit are conversions.
 const (
 	miscMemoryInit = 8 + iota
@@ -72,7 +79,7 @@ const (
 func (w *rewriter) skipOperands(r *reader, op byte) {
 	switch op {
 	case opUnreachable, opNop, opElse, opEnd, opReturn, opDrop, opSelect, opRefIsNull:
-	case opBr, opBrIf, opTableGet:
+	case opBrIf, opTableGet:
 		r.u32()
 	case opSelectTyped:
 		r.expect(1, "select with several results")

@@ -48,6 +48,7 @@ func (b *body) copySimple() {
 	const longest = 5
 	data, at := b.r.data, b.r.pos
 	floor, height, peak := b.open[len(b.open)-1].floor, b.height, b.peak
+	b.recent = [2]int{}
 	for at+longest <= len(data) {
 		code := (*[longest]byte)(data[at:])
 		s := simples[code[0]]
@@ -67,7 +68,7 @@ func (b *body) copySimple() {
 		if size == 0 {
 			break
 		}
-		at += size
+		b.recent, at = [2]int{b.recent[1], at}, at+size
 		height = max(floor, height-int(s.pops)) + int(s.pushes)
 		peak = max(peak, height)
 	}
