@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -59,14 +58,19 @@ type Verdict struct {
 	Arguments, Result rawjson.Value
 }
 
-func (in *Input) encode(withResult bool) []byte {
-	out := make([]byte, 0, 256+len(in.Arguments)+len(in.Handle)+len(in.Result))
+func (in *Input) encode(room []byte, withResult bool) []byte {
+	out := slices.Grow(room[:0], 256+len(in.Arguments)+len(in.Handle)+len(in.Result))
 	out = rawjson.AppendQuote(append(out, `{"tool":`...), in.Tool)
 	out = appendOr(append(out, `,"arguments":`...), in.Arguments, "{}")
 	out = rawjson.AppendQuote(append(out, `,"upstream":`...), in.Upstream)
 	out = rawjson.AppendQuote(append(out, `,"grant":{"name":`...), in.Grant)
 	out = append(out, `,"labels":{`...)
-	for i, name := range slices.Sorted(maps.Keys(in.Labels)) {
+	names := make([]string, 0, 8) // on the stack
+	for name := range in.Labels {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for i, name := range names {
 		if i > 0 {
 			out = append(out, ',')
 		}

@@ -6,9 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/tailscale/hujson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
@@ -31,7 +33,7 @@ func BenchmarkCall(b *testing.B) {
 
 func compareCalls(b *testing.B, spec Spec, padded func(int) *Input) {
 	const size, batch = 300, 100 // the two take turns, so both meet the same noise
-	in := padded(size - len(padded(0).encode(false)))
+	in := padded(size - len(padded(0).encode(nil, false)))
 	p, plain := load(b, newHost(b, Options{}), spec), plainCheck(b, spec)
 	var ours, theirs []time.Duration
 	timed := func(times *[]time.Duration, check func() Verdict) {
@@ -119,4 +121,39 @@ func BenchmarkDeadline(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkPreset is an install under the multilang-sandbox preset. It reports CPU time, which a busy machine disturbs less.
+func BenchmarkPreset(b *testing.B) {
+	text, err := os.ReadFile("../../../policies/multilang-sandbox.json")
+	if err != nil {
+		b.Fatal(err)
+	}
+	policy, err := hujson.Standardize(text)
+	if err != nil {
+		b.Fatal(err)
+	}
+	spec := allowlist(b)
+	for use := range rawjson.Value(policy).Get("tools").Get("sandbox_install").Get("plugins").Elements() {
+		spec.Config = use.Get("config")
+	}
+	p, in := load(b, newHost(b, Options{}), spec), install("", 0)
+	in.Arguments = rawjson.Value(`{"session":"analysis-1","packages":["numpy","pandas"]}`)
+	in.Handle = rawjson.Value(`{"id":"analysis-1","attributes":{"language":"python"}}`)
+	b.ReportAllocs()
+	before := cpuTime(b)
+	for b.Loop() {
+		if v, err := p.Check(b.Context(), in); v.Decision != Allow {
+			b.Fatal(v, err)
+		}
+	}
+	b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N)/1e3, "cpu-µs")
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -123,7 +123,7 @@ func TestEveryFaultIsContainedEverywhere(t *testing.T) {
 func TestLongCallsOfOneGrantShareHalfTheCores(t *testing.T) {
 	h := newHost(t, Options{})
 	h.cores = newSemaphore(2)
-	vacate, err := h.cores.take(t.Context(), "greedy", patient)
+	permit, err := h.cores.take(t.Context(), "greedy", patient)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -144,7 +144,7 @@ func TestLongCallsOfOneGrantShareHalfTheCores(t *testing.T) {
 	if len(greedy) > 0 {
 		t.Error("a grant's long call ran while its share of the cores was taken")
 	}
-	vacate()
+	h.cores.release(permit)
 	if err := <-greedy; err != nil || len(h.cores.all) > 0 {
 		t.Errorf("got %v, and %d cores are still taken", err, len(h.cores.all))
 	}

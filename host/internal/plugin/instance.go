@@ -29,6 +29,8 @@ type instance struct {
 	globals   []api.MutableGlobal
 	stackUse  api.MutableGlobal
 	idleSince time.Time
+	stack     [2]uint64  // for the arguments and result of an export
+	room      [2048]byte // for encoding a usual input
 }
 
 // image is the state that every call starts from.
@@ -203,11 +205,11 @@ func (in *instance) call(export string, a, b uint64) (uint64, error) {
 		in.functions[export] = f
 	}
 	in.stackUse.Set(0)
-	stack := []uint64{a, b}
-	if err := f.CallWithStack(in.guest, stack); err != nil {
+	in.stack = [2]uint64{a, b}
+	if err := f.CallWithStack(in.guest, in.stack[:]); err != nil {
 		return 0, fmt.Errorf("%s failed: %w", export, in.explain(err))
 	}
-	return stack[0], in.expired()
+	return in.stack[0], in.expired()
 }
 
 func (in *instance) explain(trap error) error {

@@ -3,6 +3,7 @@ package plugin
 import (
 	"bytes"
 	"math/rand/v2"
+	"os"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -35,6 +36,35 @@ func TestEveryCallStartsFromConfigure(t *testing.T) {
 				})
 			}
 			callers.Wait()
+		}
+	})
+}
+
+// Writes come from other threads, and from the kernel, which the faults of the caller's thread would not show.
+func TestWritesOfAnyOriginAreRestored(t *testing.T) {
+	eachEngine(t, func(t *testing.T, h *Host) {
+		m := w.Guest(allow, "")
+		m.Pages = 8
+		p := load(t, h, specOf(m))
+		memory := p.pool.idle[0].memory.bytes()
+		want := bytes.Clone(memory)
+		source, err := os.Open(os.Args[0])
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer source.Close()
+		for at := 0; at < len(memory); at += 4096 {
+			mustAllow(t, p, &Input{}) // so that there is a reading to go stale
+			var writer sync.WaitGroup
+			writer.Go(func() {
+				if _, err := source.ReadAt(memory[at+100:][:4], 0); err != nil {
+					t.Error(err)
+				}
+			})
+			writer.Wait()
+			if mustAllow(t, p, &Input{}); !bytes.Equal(memory, want) {
+				t.Fatalf("a write at %d outlived a call", at+100)
+			}
 		}
 	})
 }
@@ -97,7 +127,7 @@ func TestIdleInstancesAreDropped(t *testing.T) {
 func TestWaitingForASeatIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSemaphore(1)
-		vacate, err := s.take(t.Context(), "a", time.Second)
+		permit, err := s.take(t.Context(), "a", time.Second)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -105,7 +135,7 @@ func TestWaitingForASeatIsBounded(t *testing.T) {
 			_, err = s.take(t.Context(), grant, time.Second)
 			wantError(t, err, "bounds.plugin_instances is 1")
 		}
-		if vacate(); len(s.shares) != 0 || len(s.all) != 0 {
+		if s.release(permit); len(s.shares) != 0 || len(s.all) != 0 {
 			t.Errorf("%d shares and %d seats are left", len(s.shares), len(s.all))
 		}
 	})

@@ -13,15 +13,8 @@ const wasmPage = 64 << 10
 type linearMemory struct {
 	mapped  []byte
 	size    int
-	refused bool // the guest asked for more than the limit
-	written writtenPages
-}
-
-// writtenPages is what the page map last said of a memory.
-type writtenPages struct {
-	entries []uint64 // scratch for reading it
-	offsets []int
-	faults  int64 // of the whole process, just before that reading; 0 if unknown
+	refused bool     // the guest asked for more than the limit
+	entries []uint64 // scratch for reading the page map
 }
 
 func mapAnonymous(size int) ([]byte, error) {

@@ -49,8 +49,6 @@ func (p *pageMap) works() bool {
 	if image.install(m) != nil {
 		return false
 	}
-	// The first restore finds nothing written, so the second shows that a new fault is noticed.
-	image.restore(m)
 	mapped[0] = 1
 	image.restore(m)
 	return mapped[0] == 0
@@ -96,11 +94,12 @@ func (p *pageMap) mapImage(memory []byte) (*mappedImage, error) {
 	return image, nil
 }
 
-// writeSparse leaves holes for zeros, which most of a guest's memory is.
+// writeSparse leaves holes for zeros, which most of a guest's memory is. The kernel maps no holes
+// in beside a page that is read, so they also keep the page map quick to read.
 func writeSparse(file *os.File, memory []byte) error {
-	zeros := make([]byte, wasmPage)
-	for at := 0; at < len(memory); at += wasmPage {
-		if page := memory[at : at+wasmPage]; !bytes.Equal(page, zeros) {
+	zeros := make([]byte, os.Getpagesize())
+	for at := 0; at < len(memory); at += len(zeros) {
+		if page := memory[at : at+len(zeros)]; !bytes.Equal(page, zeros) {
 			if _, err := file.WriteAt(page, int64(at)); err != nil {
 				return err
 			}
@@ -110,54 +109,27 @@ func writeSparse(file *os.File, memory []byte) error {
 }
 
 func (i *mappedImage) install(m *linearMemory) error {
-	m.written = writtenPages{entries: make([]uint64, m.size/os.Getpagesize())}
+	m.entries = make([]uint64, m.size/os.Getpagesize())
 	_, err := unix.MmapPtr(int(i.file.Fd()), 0, unsafe.Pointer(&m.mapped[0]), uintptr(m.size),
 		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_FIXED)
 	return err
 }
 
+// restore reads the page tables after every call, and remembers nothing of them. A
+// page that is still the file's, or is not mapped in, cannot differ from the image.
 func (i *mappedImage) restore(m *linearMemory) {
-	if !i.pages.update(m) {
+	size := os.Getpagesize()
+	raw := unsafe.Slice((*byte)(unsafe.Pointer(&m.entries[0])), 8*len(m.entries))
+	first := int64(uintptr(unsafe.Pointer(&m.mapped[0])) / uintptr(size))
+	if n, err := unix.Pread(i.pages.fd, raw, 8*first); err != nil || n != len(raw) {
 		copy(m.bytes(), i.content)
 		return
 	}
-	size := os.Getpagesize()
-	for _, at := range m.written.offsets {
-		copy(m.mapped[at:at+size], i.content[at:])
-	}
-}
-
-// update brings m.written up to date, and reports whether it could. The first
-// write to a page is always a fault, and counting faults is far cheaper than
-// reading the map. So the list stands until the process has had another.
-func (p *pageMap) update(m *linearMemory) bool {
-	w, faults := &m.written, pageFaults()
-	if faults != 0 && faults == w.faults {
-		return true
-	}
-	size := os.Getpagesize()
-	raw := unsafe.Slice((*byte)(unsafe.Pointer(&w.entries[0])), 8*len(w.entries))
-	first := int64(uintptr(unsafe.Pointer(&m.mapped[0])) / uintptr(size))
-	if n, err := unix.Pread(p.fd, raw, 8*first); err != nil || n != len(raw) {
-		w.faults = 0
-		return false
-	}
-	w.offsets, w.faults = w.offsets[:0], faults
-	for page, entry := range w.entries {
-		if entry&(pagePresent|pageSwapped) != 0 && entry&pageOfFile == 0 {
-			w.offsets = append(w.offsets, page*size)
+	for page, entry := range m.entries {
+		if at := page * size; entry&(pagePresent|pageSwapped) != 0 && entry&pageOfFile == 0 {
+			copy(m.mapped[at:at+size], i.content[at:])
 		}
 	}
-	return true
-}
-
-// pageFaults counts those of all threads. It is 0 where the kernel does not say.
-func pageFaults() int64 {
-	var usage unix.Rusage
-	if unix.Getrusage(unix.RUSAGE_SELF, &usage) != nil {
-		return 0
-	}
-	return int64(usage.Minflt) + int64(usage.Majflt) //nolint:unconvert // they are int32 on 32-bit machines
 }
 
 func (i *mappedImage) free() {

@@ -40,7 +40,7 @@ func plainCheck(t testing.TB, spec Spec) func(*Input) Verdict {
 	return func(in *Input) Verdict {
 		ctx, cancel := context.WithTimeout(ctx, patient)
 		defer cancel()
-		input := in.encode(false)
+		input := in.encode(nil, false)
 		stack := place(ctx, input)
 		must(check.CallWithStack(ctx, stack))
 		output, _ := memory.Read(uint32(stack[0]>>32), uint32(stack[0]))

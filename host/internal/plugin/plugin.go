@@ -33,9 +33,9 @@ func (p *Plugin) CheckResult(ctx context.Context, in *Input) (Verdict, error) {
 
 func (p *Plugin) judge(ctx context.Context, export string, in *Input) (Verdict, error) {
 	ofResult := export == exportCheckResult
-	input := in.encode(ofResult)
 	var verdict Verdict
 	err := p.pool.use(ctx, in.Grant, func(inst *instance) error {
+		input := in.encode(inst.room[:], ofResult)
 		return inst.run(ctx, p.pool.host.cores, in.Grant, p.pool.timeout, func() error {
 			output, err := inst.exchange(export, input)
 			inst.scrubOutput(in.Scrub)

@@ -58,32 +58,33 @@ func (p *pool) use(ctx context.Context, grant string, work func(*instance) error
 		return errClosed
 	}
 	// Longer than a short timeout, so that a burst of quick calls can queue.
-	vacate, err := p.semaphore.take(ctx, grant, max(2*p.timeout, time.Second))
+	permit, err := p.semaphore.take(ctx, grant, max(2*p.timeout, time.Second))
 	if err != nil {
 		p.leave()
 		return err
-	}
-	finish := func(in *instance) {
-		p.put(in)
-		vacate()
-		p.leave()
 	}
 	in, err := p.get()
 	if err != nil {
-		finish(nil)
+		p.finish(nil, permit)
 		return err
 	}
 	if err = work(in); err == nil && in.restore(p.image) {
-		finish(in)
+		p.finish(in, permit)
 		return nil
 	}
 	// The grant keeps its permit meanwhile, so failing calls cannot crowd others out.
 	go func() {
 		in.close()
 		replacement, _ := p.build() // if this fails, the next call tries again and says why
-		finish(replacement)
+		p.finish(replacement, permit)
 	}()
 	return err
+}
+
+func (p *pool) finish(in *instance, permit *share) {
+	p.put(in)
+	p.semaphore.release(permit)
+	p.leave()
 }
 
 func (p *pool) build() (*instance, error) {

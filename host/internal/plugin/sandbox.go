@@ -33,16 +33,16 @@ type world struct {
 // sandbox is the host's side of one instance.
 type sandbox struct {
 	world
-	caller    context.Context
-	timeout   time.Duration
-	deadline  time.Time
-	grant     string
-	cores     *semaphore // shared by the long calls of all plugins
-	leaveCore func()     // set while this call has one
-	sliceEnd  time.Time
-	output    [2][]byte // stdout and stderr
-	clipped   [2]bool
-	stopped   error // why the host ended the call
+	caller   context.Context
+	timeout  time.Duration
+	deadline time.Time
+	grant    string
+	cores    *semaphore // shared by the long calls of all plugins
+	core     *share     // set while this call has one
+	sliceEnd time.Time
+	output   [2][]byte // stdout and stderr
+	clipped  [2]bool
+	stopped  error // why the host ended the call
 }
 
 type sandboxKey struct{}
@@ -75,14 +75,14 @@ func (s *sandbox) checkpoint() {
 func (s *sandbox) takeTurn() {
 	s.endTurn()
 	// This fails only once the call has expired, which the caller sees next.
-	s.leaveCore, _ = s.cores.take(s.caller, s.grant, time.Until(s.deadline))
+	s.core, _ = s.cores.take(s.caller, s.grant, time.Until(s.deadline))
 	s.sliceEnd = time.Now().Add(slice)
 }
 
 func (s *sandbox) endTurn() {
-	if s.leaveCore != nil {
-		s.leaveCore()
-		s.leaveCore = nil
+	if s.core != nil {
+		s.cores.release(s.core)
+		s.core = nil
 	}
 }
 
