@@ -19,14 +19,14 @@ type argument struct {
 	list *allowlist // nil if the call's handle chooses it
 }
 
-func (a argument) check(call guest.Call, lists map[string]*allowlist) (err error) {
+func (a argument) check(call *guest.Call, lists map[string]*allowlist) (err error) {
 	list := a.list
 	if list == nil {
 		if list, err = listFor(call.Handle, lists); err != nil {
 			return err
 		}
 	}
-	return eachText(call.Arguments.Get(a.name), list.check)
+	return call.Arguments.Get(a.name).EachText(list.check)
 }
 
 func configure(config guest.Value) (guest.Rule, error) {
@@ -43,7 +43,7 @@ func configure(config guest.Value) (guest.Rule, error) {
 	}
 	return func(call guest.Call) guest.Verdict {
 		for _, a := range arguments {
-			if err := a.check(call, lists); err != nil {
+			if err := a.check(&call, lists); err != nil {
 				return guest.Deny(err.Error())
 			}
 		}
@@ -59,7 +59,7 @@ func readAllowlists(allow guest.Value) (map[string]*allowlist, error) {
 	lists := map[string]*allowlist{}
 	for _, e := range ecosystems {
 		list := &allowlist{ecosystem: e, packages: map[string][]entry{}, verbatim: map[string]bool{}}
-		if err := eachText(allow.Get(e.name), list.add); err != nil {
+		if err := allow.Get(e.name).EachText(list.add); err != nil {
 			return nil, err
 		}
 		lists[e.name] = list
@@ -92,27 +92,6 @@ func readArguments(config guest.Value, lists map[string]*allowlist) ([]argument,
 		return nil, errors.New(`config.arguments is empty, so nothing would be checked: name the argument that holds packages, as in {"packages": "pip"}`)
 	}
 	return arguments, nil
-}
-
-// eachText calls f with each string of a list, which may be absent or null.
-func eachText(list guest.Value, f func(string) error) error {
-	if list.Missing() {
-		return nil
-	}
-	elements, err := list.Elements()
-	if err != nil {
-		return err
-	}
-	for element := range elements {
-		text, err := element.Text()
-		if err != nil {
-			return err
-		}
-		if err := f(text); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // show quotes text for a message. Escapes reveal a letter that only looks like ASCII.

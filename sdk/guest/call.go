@@ -28,78 +28,110 @@ type Handle struct {
 	Attributes Value // an object
 }
 
-func readCall(input string) (Call, error) {
-	call := Call{Arguments: Value{name: "arguments"}}
-	var err error
-	start := skipSpace(input, 0)
-	// Not through Parse, which would cost a second pass over large arguments.
-	if peek(input, start) != '{' || skipSpace(input, scanItems(input, start, 0, func(key, raw string) bool {
-		err = call.set(Value{name: fieldName(key), raw: raw})
-		return err == nil
-	})) != len(input) {
-		return Call{}, errors.Join(errors.New("the plugin's input is malformed"), err)
-	}
-	return call, nil
+// A callReader fills in a Call in one pass over the input. Its scan methods are
+// given to scanItems. They ignore fields that they do not know, so that newer gateways can add some.
+type callReader struct {
+	input  string
+	call   Call
+	handle *Handle // room for the call's
+	err    error
 }
 
-// fieldName is unquote, but spares the keys that every call has a search for escapes.
-func fieldName(key string) string {
-	switch name := key[1 : len(key)-1]; name {
-	case "tool", "arguments", "upstream", "grant", "name", "labels", "time", "handle":
-		return name
+func (r *callReader) read() error {
+	r.call.Arguments.name = "arguments"
+	start := skipSpace(r.input, 0)
+	if peek(r.input, start) != '{' || skipSpace(r.input, scanItems(r.input, start, 0, r.scanCall)) != len(r.input) {
+		return errors.Join(errors.New("the plugin's input is malformed"), r.err)
 	}
-	return unquote(key)
+	return nil
 }
 
-// set ignores fields that it does not know, so that newer gateways can add some.
-func (c *Call) set(field Value) (err error) {
-	if field.Missing() && field.name != "result" {
-		return nil
+func (r *callReader) scanCall(key string, at int) int {
+	c := &r.call
+	if peek(r.input, at) == 'n' && key != `"result"` { // null is as good as absent
+		return scanValue(r.input, at, 1)
 	}
-	switch field.name {
-	case "tool":
-		c.Tool, err = field.Text()
-	case "arguments":
-		c.Arguments = field
-	case "upstream":
-		c.Upstream, err = field.Text()
-	case "grant":
-		err = c.Grant.read(field)
-	case "time":
-		c.Time, err = readTime(field)
-	case "handle":
-		c.Handle = &Handle{Attributes: field.Get("attributes")}
-		c.Handle.ID, err = field.Get("id").Text()
-	case "result":
-		c.Result = field
+	switch key {
+	case `"tool"`:
+		return r.scanText(&c.Tool, "tool", at)
+	case `"arguments"`:
+		return r.scanRaw(&c.Arguments, at)
+	case `"upstream"`:
+		return r.scanText(&c.Upstream, "upstream", at)
+	case `"grant"`:
+		c.Grant.Labels.name = "grant.labels"
+		return r.scanNamed(at, "grant.name", `"name"`, &c.Grant.Name, `"labels"`, &c.Grant.Labels)
+	case `"time"`:
+		return r.scanTime(at)
+	case `"handle"`:
+		c.Handle, r.handle.Attributes.name = r.handle, "handle.attributes"
+		return r.scanNamed(at, "handle.id", `"id"`, &c.Handle.ID, `"attributes"`, &c.Handle.Attributes)
+	case `"result"`:
+		c.Result.name = "result"
+		return r.scanRaw(&c.Result, at)
 	}
-	return err
+	if plain := plainKey(key); plain != key {
+		return r.scanCall(plain, at)
+	}
+	return scanValue(r.input, at, 1)
 }
 
-// read takes one pass where Get would take two, since every call has a grant.
-func (g *Grant) read(grant Value) error {
-	if err := grant.expect(KindObject); err != nil {
-		return err
+// scanNamed scans a grant or a handle: an object with a name, which it must have, and details.
+func (r *callReader) scanNamed(at int, path, nameKey string, name *string, detailsKey string, details *Value) int {
+	named, end := false, malformed
+	if peek(r.input, at) == '{' {
+		end = scanItems(r.input, at, 1, func(key string, at int) int {
+			if key != nameKey && key != detailsKey {
+				key = plainKey(key)
+			}
+			switch key {
+			case nameKey:
+				named = true
+				return r.scanText(name, path, at)
+			case detailsKey:
+				return r.scanRaw(details, at)
+			}
+			return scanValue(r.input, at, 2)
+		})
 	}
-	name := Value{parent: grant.name, name: "name"}
-	g.Labels = Value{parent: grant.name, name: "labels"}
-	for key, raw := range grant.items {
-		switch fieldName(key) {
-		case "name":
-			name.raw = raw
-		case "labels":
-			g.Labels.raw = raw
-		}
+	if !named {
+		r.err = Value{name: path}.expect(KindText)
+		return malformed
 	}
-	var err error
-	g.Name, err = name.Text()
-	return err
+	return end
 }
 
-func readTime(v Value) (time.Time, error) {
-	text, err := v.Text()
-	if err != nil {
-		return time.Time{}, err
+// plainKey is a quoted key without needless escapes.
+func plainKey(key string) string { return quote(unquote(key)) }
+
+func (r *callReader) scanRaw(into *Value, at int) int {
+	end := scanValue(r.input, at, 1)
+	if end != malformed {
+		into.raw = r.input[at:end]
 	}
-	return time.Parse(time.RFC3339, text)
+	return end
+}
+
+func (r *callReader) scanText(into *string, path string, at int) int {
+	if peek(r.input, at) != '"' {
+		r.err = errors.New(path + " must be a string")
+		return malformed
+	}
+	end := scanString(r.input, at)
+	if end != malformed {
+		*into = unquote(r.input[at:end])
+	}
+	return end
+}
+
+func (r *callReader) scanTime(at int) int {
+	var text string
+	end := r.scanText(&text, "time", at)
+	if end == malformed {
+		return end
+	}
+	if r.call.Time, r.err = time.Parse(time.RFC3339, text); r.err != nil {
+		return malformed
+	}
+	return end
 }

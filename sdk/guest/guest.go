@@ -48,19 +48,23 @@ func RegisterWithConfig(configure func(config Value) (Rule, error)) {
 		if rule == nil {
 			return errors.New("the plugin's rule is nil")
 		}
-		abi.Check = rule.Judge
+		handle := new(Handle) // now, since a call that allocates nothing leaves far less memory to restore
+		abi.Check = func(input string) string { return rule.judge(input, handle) }
 		return nil
 	}
 }
 
 // Judge runs the rule as the gateway does: from the ABI's JSON input to its JSON verdict.
-func (r Rule) Judge(input string) string {
-	call, err := readCall(input)
-	if err != nil {
+func (r Rule) Judge(input string) string { return r.judge(input, new(Handle)) }
+
+func (r Rule) judge(input string, handle *Handle) string {
+	*handle = Handle{}
+	reader := callReader{input: input, handle: handle}
+	if err := reader.read(); err != nil {
 		return Deny(err.Error()).encode("")
 	}
-	if call.Result.raw != "" {
-		return r(call).encode("result")
+	if reader.call.Result.raw != "" {
+		return r(reader.call).encode("result")
 	}
-	return r(call).encode("arguments")
+	return r(reader.call).encode("arguments")
 }

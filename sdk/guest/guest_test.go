@@ -1,6 +1,7 @@
 package guest_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -67,6 +68,42 @@ func TestJudgeDeniesMalformedInput(t *testing.T) {
 	for _, input := range []string{``, `[]`, `{`, `{}x`, `{"tool":1}`, `{"time":"noon"}`, `{"handle":{}}`, `{"arguments":{"a":}}`} {
 		if got := allow.Judge(input); !strings.HasPrefix(got, `{"decision":"deny"`) {
 			t.Errorf("%s: %s", input, got)
+		}
+	}
+}
+
+func TestJudgeReadsEscapedKeys(t *testing.T) {
+	var call guest.Call
+	guest.Rule(func(c guest.Call) guest.Verdict { call = c; return guest.Allow() }).Judge(
+		`{"t\u006fol":"a tool with a long \"name\"","grant":{"n\u0061me":"g"},"handle":{"attributes":{"\u212aind":1},"id":"h"}}`)
+	_, lookalike := call.Handle.Attributes.Get("kind").Int()
+	_, missing := call.Grant.Labels.Get("team").Text()
+	got := fmt.Sprintln(call.Tool, call.Grant.Name, call.Handle.ID, lookalike, missing)
+	want := "a tool with a long \"name\" g h handle.attributes has \"\u212aind\", which must be spelt \"kind\" grant.labels.team is missing: it must be a string\n"
+	if got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestEachText(t *testing.T) {
+	for list, want := range map[string]string{
+		`null`:               "[] <nil>",
+		`[ "a" , "\u0062" ]`: "[a b] <nil>",
+		`["a","stop","c"]`:   "[a stop] stopped",
+		`["a",1,"c"]`:        "[a] list[1] must be a string, not a number",
+		`[null]`:             "[] list[0] is missing: it must be a string",
+		`"a"`:                "[] list must be a list, not a string",
+		`[],"LIST":[]`:       `[] the value has "LIST", which must be spelt "list"`,
+	} {
+		var seen []string
+		err := guest.Parse(`{"list":` + list + `}`).Get("list").EachText(func(text string) error {
+			if seen = append(seen, text); text == "stop" {
+				return errors.New("stopped")
+			}
+			return nil
+		})
+		if got := fmt.Sprint(seen, " ", err); got != want {
+			t.Errorf("%s: got %s, want %s", list, got, want)
 		}
 	}
 }

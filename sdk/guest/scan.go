@@ -8,8 +8,9 @@ import "strings"
 // Each scan function takes the offset at which something starts and returns the offset just past it, or malformed.
 
 const (
-	malformed = -1
-	maxDepth  = 10000
+	malformed   = -1
+	maxDepth    = 10000
+	shortString = 16
 )
 
 func scanValue(s string, i, depth int) int {
@@ -28,28 +29,37 @@ func scanValue(s string, i, depth int) int {
 	return scanNumber(s, i)
 }
 
-// scanItems scans an object or a list. If visit is not nil, it gets each item, with its quoted key
-// in an object, and ends the scan as malformed by returning false.
-func scanItems(s string, i, depth int, visit func(key, raw string) bool) int {
-	isObject, closer := s[i] == '{', byte(']')
-	if isObject {
-		closer = '}'
-	}
+// scanItems scans an object or a list. If scan is not nil, it scans each item in place of scanValue,
+// and is given the item's quoted key in an object.
+//
+// A call is dear in Go's Wasm, so the usual item, which has no space around it, makes few.
+func scanItems(s string, i, depth int, scan func(key string, at int) int) int {
+	isObject, closer := s[i] == '{', s[i]+2 // in ASCII, } and ] are two past their openers
 	if i = skipSpace(s, i+1); peek(s, i) == closer {
 		return i + 1
 	}
 	for depth < maxDepth {
 		var key string
 		if isObject {
-			if key, i = scanKey(s, i); i == malformed {
+			if peek(s, i) != '"' {
 				break
 			}
+			end := scanString(s, i)
+			colon := skipSpace(s, end)
+			if peek(s, colon) != ':' {
+				break
+			}
+			key, i = s[i:end], skipSpace(s, colon+1)
 		}
-		end := scanValue(s, i, depth+1)
-		if end == malformed || visit != nil && !visit(key, s[i:end]) {
-			break
+		switch {
+		case scan != nil:
+			i = scan(key, i)
+		case peek(s, i) == '"':
+			i = scanString(s, i)
+		default:
+			i = scanValue(s, i, depth+1)
 		}
-		if i = skipSpace(s, end); peek(s, i) == closer {
+		if i = skipSpace(s, i); peek(s, i) == closer {
 			return i + 1
 		}
 		if peek(s, i) != ',' {
@@ -60,25 +70,14 @@ func scanItems(s string, i, depth int, visit func(key, raw string) bool) int {
 	return malformed
 }
 
-// scanKey scans a key and its colon.
-func scanKey(s string, i int) (key string, next int) {
-	if peek(s, i) != '"' {
-		return "", malformed
-	}
-	end := scanString(s, i)
-	if end == malformed {
-		return "", malformed
-	}
-	colon := skipSpace(s, end)
-	if peek(s, colon) != ':' {
-		return "", malformed
-	}
-	return s[i:end], skipSpace(s, colon+1)
-}
-
-// scanString only finds the end, with IndexByte, which in Wasm is many times faster than a loop in Go.
+// scanString only finds the end. In Wasm, IndexByte is faster than a loop in Go for all but short strings.
 // What lies between the quotes was checked by the gateway, or is by validStrings.
 func scanString(s string, i int) int {
+	for at, short := i+1, min(len(s), i+shortString); at < short && s[at] != '\\'; at++ {
+		if s[at] == '"' {
+			return at + 1
+		}
+	}
 	for {
 		n := strings.IndexByte(s[i+1:], '"')
 		if n < 0 {

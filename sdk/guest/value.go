@@ -70,20 +70,32 @@ func (v Value) Get(name string) Value {
 	if v.Missing() {
 		return member
 	}
-	if err := v.expect(KindObject); err != nil {
-		return Value{err: err}
+	if peek(v.raw, 0) != '{' {
+		return Value{err: v.expect(KindObject)}
 	}
-	for key, raw := range v.items {
+	scanItems(v.raw, 0, 0, func(key string, at int) int {
+		end := scanValue(v.raw, at, 1)
+		if differ(key[1], peek(name, 0)) {
+			return end
+		}
 		switch key := unquote(key); {
 		case key == name && member.raw == "":
-			member.raw = raw
+			member.raw = v.raw[at:end]
 		case key == name:
-			return Value{err: member.problem("is given twice")}
+			member, end = Value{err: member.problem("is given twice")}, malformed
 		case strings.EqualFold(key, name):
-			return Value{err: v.problem("has " + quote(key) + ", which must be spelt " + quote(name))}
+			member, end = Value{err: v.problem("has " + quote(key) + ", which must be spelt " + quote(name))}, malformed
 		}
-	}
+		return end
+	})
 	return member
+}
+
+// differ reports whether two bytes are different ASCII letters, so that names which start with them differ in any case.
+func differ(a, b byte) bool {
+	const lower = 'a' - 'A'
+	a, b = a|lower, b|lower
+	return a != b && a-'a' < 26 && b-'a' < 26
 }
 
 // Only returns an error unless v is an object with no members but the named ones.
@@ -155,6 +167,31 @@ func (v Value) Elements() (iter.Seq[Value], error) {
 	}, nil
 }
 
+// EachText calls f with each string of a list, and stops at the first error. A missing list has none.
+// It is faster than [Value.Elements], since it allocates nothing.
+func (v Value) EachText(f func(string) error) (err error) {
+	if v.Missing() {
+		return nil
+	}
+	if peek(v.raw, 0) != '[' {
+		return v.expect(KindList)
+	}
+	position := 0
+	scanItems(v.raw, 0, 0, func(_ string, at int) int {
+		end := scanValue(v.raw, at, 1)
+		if position++; v.raw[at] == '"' {
+			err = f(unquote(v.raw[at:end]))
+		} else {
+			err = Value{raw: v.raw[at:end], parent: v.parent, name: v.name + v.index(), position: position}.expect(KindText)
+		}
+		if err != nil {
+			return malformed
+		}
+		return end
+	})
+	return err
+}
+
 // Members returns the names and values of an object, in order. With an error, the sequence is nil.
 func (v Value) Members() (iter.Seq2[string, Value], error) {
 	if err := v.expect(KindObject); err != nil {
@@ -177,7 +214,14 @@ func (v Value) JSON() (string, error) {
 	return v.raw, v.err
 }
 
-func (v Value) items(yield func(key, raw string) bool) { scanItems(v.raw, 0, 0, yield) }
+func (v Value) items(yield func(key, raw string) bool) {
+	scanItems(v.raw, 0, 0, func(key string, at int) int {
+		if end := scanValue(v.raw, at, 1); yield(key, v.raw[at:end]) {
+			return end
+		}
+		return malformed
+	})
+}
 
 func (v Value) expect(want Kind) error {
 	switch got := v.Kind(); got {

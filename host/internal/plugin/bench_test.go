@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tailscale/hujson"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
