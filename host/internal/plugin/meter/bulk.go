@@ -2,7 +2,7 @@ package meter
 
 // Go moves and clears its small structs with memory.copy and memory.fill, which wazero
 // makes into calls, and which would each be charged by length. Where the length is a small
-// constant, they become a few vector loads and stores instead.
+// constant, they become a few vector loads and stores instead, and are charged as code.
 const (
 	vectorSize  = 16
 	maxUnrolled = 8 * vectorSize
