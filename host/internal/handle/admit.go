@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 const (
@@ -40,7 +39,7 @@ type Ticket struct {
 	registry *Registry
 	caller   Caller
 	parts    []part
-	held     []string // its keys in registry.busy
+	holding  bool // its names, in registry.busy
 }
 
 // part is one step with the handles that it concerns.
@@ -73,7 +72,7 @@ func (r *Registry) Check(ctx context.Context, caller Caller, steps []policy.Step
 	for i := range steps {
 		t.parts[i].Step = &steps[i]
 	}
-	err := c.resolve(r.getter(ctx))
+	err := c.resolve(ctx)
 	if err == nil && t.reserves() {
 		err = t.tryOnDraft(ctx)
 	}
@@ -88,12 +87,13 @@ func (r *Registry) Check(ctx context.Context, caller Caller, steps []policy.Step
 // checks again, because a handle may have ended before its name was held.
 func (c *Claim) Commit(ctx context.Context) (*Ticket, *policy.Denial, error) {
 	t := &c.ticket
-	t.holdNames()
+	t.registry.busy.add(t.parts, 1)
+	t.holding = true
 	var err error
 	if t.reserves() {
 		err = t.commit(ctx)
 	} else {
-		err = t.confirm(t.registry.getter(ctx))
+		err = t.confirm(t.finder(ctx))
 	}
 	if err != nil {
 		t.dropNames()
@@ -134,7 +134,7 @@ func (t *Ticket) commit(ctx context.Context) error {
 	for {
 		more, err := t.sweep(func(from, before string) (bool, error) { return r.removeBatch(ctx, from, before) })
 		if err == nil {
-			err = r.Store.Update(ctx, space, t.reserve)
+			err = r.update(ctx, t.reserve)
 		}
 		if denial, _ := splitDenial(err); denial == nil || !more {
 			return err
@@ -172,8 +172,15 @@ func (t *Ticket) owns(h *Handle) bool {
 	return h != nil && h.GrantID == t.caller.GrantID && h.State == Live && !h.expired(t.registry.Now())
 }
 
-func (c *Claim) resolve(get getter) error {
-	return c.ticket.eachNamed(get, func(p *part, h *Handle) bool {
+// finder gives the handle that answers to an id where the caller would look for it, or nil.
+type finder func(kind *policy.Kind, id string) (*Handle, error)
+
+func (t *Ticket) finder(ctx context.Context) finder {
+	return func(kind *policy.Kind, id string) (*Handle, error) { return t.registry.find(ctx, t.place(kind), id) }
+}
+
+func (c *Claim) resolve(ctx context.Context) error {
+	return c.ticket.eachNamed(c.ticket.finder(ctx), func(p *part, h *Handle) bool {
 		if c.Named == nil {
 			c.Named = h
 		}
@@ -185,21 +192,21 @@ func (c *Claim) resolve(get getter) error {
 }
 
 // confirm refuses even a newer handle of the caller's under the same name, since the call was judged by the old one.
-func (t *Ticket) confirm(get getter) error { return t.eachNamed(get, (*part).has) }
+func (t *Ticket) confirm(find finder) error { return t.eachNamed(find, (*part).has) }
 
 func (c *part) has(h *Handle) bool {
 	return slices.ContainsFunc(c.handles, func(other *Handle) bool { return other.ID == h.ID })
 }
 
 // eachNamed denies unless every handle that the call names is the caller's, and is accepted.
-func (t *Ticket) eachNamed(get getter, accept func(*part, *Handle) bool) error {
+func (t *Ticket) eachNamed(find finder, accept func(*part, *Handle) bool) error {
 	for i := range t.parts {
 		c := &t.parts[i]
 		if c.Role == policy.Create {
 			continue
 		}
 		for _, id := range c.IDs {
-			h, err := get.find(t.place(c.Kind), id)
+			h, err := find(c.Kind, id)
 			if err != nil {
 				return err
 			}
@@ -211,8 +218,8 @@ func (t *Ticket) eachNamed(get getter, accept func(*part, *Handle) bool) error {
 	return nil
 }
 
-func (t *Ticket) reserve(tx store.Tx) error {
-	err := t.confirm(tx.Get)
+func (t *Ticket) reserve(tx transaction) error {
+	err := t.confirm(func(kind *policy.Kind, id string) (*Handle, error) { return getter(tx.Get).find(t.place(kind), id) })
 	if err != nil {
 		return err
 	}
@@ -232,7 +239,7 @@ func (t *Ticket) reserve(tx store.Tx) error {
 
 // shiftExpiry extends before the call, so that parallel calls cannot pass
 // max_lifetime together. A negative shift takes that back.
-func shiftExpiry(tx store.Tx, c *part, by time.Duration) error {
+func shiftExpiry(tx transaction, c *part, by time.Duration) error {
 	for _, named := range c.handles {
 		h, err := decode(tx.Get(named.key()))
 		if err != nil {
@@ -270,7 +277,7 @@ func checkLifetime(kind *policy.Kind, life time.Duration) error {
 	return nil
 }
 
-func (t *Ticket) reserveCreation(tx store.Tx, c *part) error {
+func (t *Ticket) reserveCreation(tx transaction, c *part) error {
 	h, now := t.place(c.Kind), t.registry.Now()
 	h.ID, h.IDs, h.State, h.Weights = "h-"+strings.ToLower(rand.Text()[:16]), c.IDs, Creating, c.Weights
 	h.Created, h.Expires = now, now.Add(t.caller.Timeout+lifeIfUnknown(c))
@@ -301,7 +308,7 @@ func lifeIfUnknown(c *part) time.Duration {
 
 // checkNames also refuses a name that equals another handle's id, which a server
 // would look up first.
-func (t *Ticket) checkNames(tx store.Tx, c *part, h *Handle) error {
+func (t *Ticket) checkNames(tx transaction, c *part, h *Handle) error {
 	for _, id := range h.IDs {
 		kept, err := t.keptForAnother(tx, h, id)
 		if err != nil {
@@ -310,7 +317,7 @@ func (t *Ticket) checkNames(tx store.Tx, c *part, h *Handle) error {
 		switch holder, err := getter(tx.Get).find(h, id); {
 		case err != nil:
 			return err
-		case holder == nil && t.registry.busy.has(h.nameKey(id)):
+		case holder == nil && t.registry.busy.has(h, id):
 			return deny(policy.NotOwner, c.Rule, "a call that is still running uses the name %s. Choose another name for the %s.", c.Quote(id), h.Kind)
 		case holder == nil && !kept:
 		case holder != nil && holder.GrantID == h.GrantID:
@@ -322,7 +329,7 @@ func (t *Ticket) checkNames(tx store.Tx, c *part, h *Handle) error {
 	return nil
 }
 
-func checkCap(tx store.Tx, limit policy.Cap, wanted *Handle) error {
+func checkCap(tx transaction, limit policy.Cap, wanted *Handle) error {
 	asked, scope := int64(1), wanted.grantTotal()
 	if limit.Weight != "" {
 		asked = wanted.Weights[limit.Weight]

@@ -10,41 +10,40 @@ import (
 // claimed even once its handle has ended, or the call could land on the new one.
 type busyNames struct {
 	mu    sync.Mutex
-	calls map[string]int
+	calls map[busyName]int
 }
 
-func (b *busyNames) add(keys []string, n int) {
+type busyName struct{ upstream, kind, process, id string }
+
+func (b *busyNames) add(parts []part, n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.calls == nil {
-		b.calls = map[string]int{}
+		b.calls = map[busyName]int{}
 	}
-	for _, key := range keys {
-		if b.calls[key] += n; b.calls[key] == 0 {
-			delete(b.calls, key)
-		}
-	}
-}
-
-func (b *busyNames) has(key string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.calls[key] > 0
-}
-
-func (t *Ticket) holdNames() {
-	for _, c := range t.parts {
-		if c.Role == policy.Create || len(c.handles) == 0 {
+	for _, c := range parts {
+		if c.Role == policy.Create {
 			continue
 		}
 		for _, id := range c.IDs {
-			t.held = append(t.held, c.handles[0].nameKey(id))
+			h := c.handles[0]
+			name := busyName{h.Upstream, h.Kind, h.Process, id}
+			if b.calls[name] += n; b.calls[name] == 0 {
+				delete(b.calls, name)
+			}
 		}
 	}
-	t.registry.busy.add(t.held, 1)
+}
+
+func (b *busyNames) has(h *Handle, id string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.calls[busyName{h.Upstream, h.Kind, h.Process, id}] > 0
 }
 
 func (t *Ticket) dropNames() {
-	t.registry.busy.add(t.held, -1)
-	t.held = nil
+	if t.holding {
+		t.registry.busy.add(t.parts, -1)
+	}
+	t.holding = false
 }

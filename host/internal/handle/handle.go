@@ -70,8 +70,13 @@ func (h *Handle) kindKey(prefix string) string { return prefix + h.Upstream + "/
 func (h *Handle) key() string { return h.kindKey(recordPrefix) + h.ID }
 
 // nameKey is where an id is looked up among the handles that share h's namespace.
-func (h *Handle) nameKey(id string) string {
-	return h.kindKey(namePrefix) + h.Process + "/" + id
+func (h *Handle) nameKey(id string) string { return string(h.appendNameKey(nil, id)) }
+
+func (h *Handle) appendNameKey(key []byte, id string) []byte {
+	for _, part := range []string{namePrefix, h.Upstream, "/", h.Kind, "/", h.Process, "/", id} {
+		key = append(key, part...)
+	}
+	return key
 }
 
 var records = store.Codec[record]{Noun: "handle", Newest: format, FormatOf: func(r *record) int { return r.Format }}
@@ -101,6 +106,7 @@ type Registry struct {
 	Store *store.Store
 	Now   func() time.Time
 
+	cache     cache
 	busy      busyNames
 	unsettled unsettled
 }
@@ -151,7 +157,7 @@ func (r *Registry) forget(ctx context.Context, h *Handle) error {
 	if err := r.migrate(ctx); err != nil {
 		return err
 	}
-	return r.Store.Update(ctx, space, func(tx store.Tx) error { return r.remove(tx, h.key()) })
+	return r.update(ctx, func(tx transaction) error { return r.remove(tx, h.key()) })
 }
 
 // Keeps reports whether a process has handles that would be lost with it. In doubt, it does.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -48,7 +47,7 @@ func (t *Ticket) write(ctx context.Context, outcomes []policy.Settlement) error 
 	if err := t.registry.migrate(ctx); err != nil {
 		return err
 	}
-	return t.registry.Store.Update(ctx, space, func(tx store.Tx) (err error) {
+	return t.registry.update(ctx, func(tx transaction) (err error) {
 		for i := range t.parts {
 			switch c, o := &t.parts[i], outcomes[i]; {
 			case c.Role == policy.Create:
@@ -67,7 +66,7 @@ func (t *Ticket) write(ctx context.Context, outcomes []policy.Settlement) error 
 
 // settleCreation counts the handle's life from now, so that it never expires here
 // before it does on the server.
-func (t *Ticket) settleCreation(tx store.Tx, c *part, o policy.Settlement) error {
+func (t *Ticket) settleCreation(tx transaction, c *part, o policy.Settlement) error {
 	h := *c.handles[0]
 	if o.Fate == policy.Failed {
 		return t.registry.remove(tx, h.key())
@@ -104,12 +103,11 @@ func (t *Ticket) Filter(ctx context.Context, result rawjson.Value) (_ rawjson.Va
 			continue
 		}
 		var failure error
-		get := t.registry.getter(ctx)
 		place, owned := t.place(c.Kind), map[string]bool{}
 		filtered, ok := c.Filter(result, func(id string) bool {
 			if _, known := owned[id]; !known && failure == nil {
 				var h *Handle
-				h, failure = get.find(place, id)
+				h, failure = t.registry.find(ctx, place, id)
 				owned[id] = t.owns(h)
 			}
 			return owned[id]

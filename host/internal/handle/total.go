@@ -25,7 +25,7 @@ func (h *Handle) grantTotal() string { return h.kindKey(totalPrefix) + "grant/" 
 // totalKeys is the scopes in which h counts.
 func (h *Handle) totalKeys() []string { return []string{h.serverTotal(), h.grantTotal()} }
 
-func readTotal(tx store.Tx, key string) (*total, error) {
+func readTotal(tx transaction, key string) (*total, error) {
 	t, err := totals.Decode(tx.Get(key))
 	if t == nil {
 		t = &total{Format: format}
@@ -57,7 +57,7 @@ func (t *total) add(h *Handle, sign int64) {
 	}
 }
 
-func addToTotals(tx store.Tx, h *Handle, sign int64) error {
+func addToTotals(tx transaction, h *Handle, sign int64) error {
 	for _, key := range h.totalKeys() {
 		t, err := readTotal(tx, key)
 		if err != nil {

@@ -21,8 +21,9 @@ func (u *unsettled) add(writes ...func(context.Context) error) {
 }
 
 // Retry records the outcomes that could not be written when their calls ended, so that a
-// full disk neither loses a sandbox nor leaves a place taken.
+// full disk neither loses a sandbox nor leaves a place taken. Called twice a second, it also keeps the cache fresh.
 func (r *Registry) Retry(ctx context.Context) error {
+	r.refreshCache(ctx)
 	r.unsettled.mu.Lock()
 	writes := r.unsettled.writes
 	r.unsettled.writes = nil
