@@ -26,11 +26,12 @@ type compiled struct {
 	patternSize int64
 }
 
-// part is what a survey needs to know about one subschema.
+// part is what a survey or a quick check needs to know about one subschema.
 type part struct {
 	inPlace  []*jsonschema.Schema // those that apply to the same value
 	declared map[string]string    // its properties by their folded names
 	steps    int64
+	outline
 }
 
 type pattern struct {
@@ -50,7 +51,7 @@ func compile(text rawjson.Value) (*compiled, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &compiled{parts: map[*jsonschema.Schema]*part{}, patterns: map[string]*pattern{}}
+	c := &compiled{parts: map[*jsonschema.Schema]*part{anything: newPart(anything)}, patterns: map[string]*pattern{}}
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(noLoader{})
@@ -157,6 +158,7 @@ func newPart(s *jsonschema.Schema) *part {
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		p.declared[rawjson.Fold(name)] = name
 	}
+	p.outline = newOutline(s, len(p.inPlace)+len(nested(s)) == 0)
 	return p
 }
 

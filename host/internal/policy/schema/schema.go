@@ -53,6 +53,9 @@ func (s *Schema) Check(ctx context.Context, owner string, arguments rawjson.Valu
 	if arguments.Missing() {
 		arguments = rawjson.Empty
 	}
+	if (&quick{compiled: s.compiled}).fits(s.compiled.root, arguments) {
+		return "", nil
+	}
 	name := func(path []string) string { return field("args", shown(path)) }
 	values, err := count(arguments, name, maxArgumentValues)
 	if err != nil {

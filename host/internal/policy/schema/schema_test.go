@@ -51,6 +51,8 @@ func TestMismatches(t *testing.T) {
 		{ofX(`{"multipleOf":0.1}`), `{"x":0.3}`, ``},
 		{ofX(`{"type":"integer"}`), `{"x":1e999999999}`, `args.x has more than 400 digits, or an exponent beyond that`},
 		{`{"additionalProperties":false}`, `{"z":1,"a\u001b":1}`, `args.a\u{001B} is not a field that the tool takes`},
+		{`{"anyOf":[true,{"properties":{"x":true}}]}`, `{"X":1}`, `args.X differs only by case from args.x`},
+		{`{}`, `{"x":[1e999]}`, `args.x.0 has more than 400 digits, or an exponent beyond that`},
 		{ofX(`true`), `{"X":1}`, `args.X differs only by case from args.x`},
 		{ofX(`{"items":{"$ref":"#"}}`), `{"x":[{"X":1}]}`, `args.x.0.X differs only by case from args.x.0.x`},
 		{`{"properties":{"x":true,"X":true}}`, `{"x":1,"X":1}`, ``},
@@ -117,6 +119,10 @@ func TestRealToolsTakeTheirOwnDefaults(t *testing.T) {
 			}
 			if mismatch, err := New(schema).Check(t.Context(), "", arguments, slices.Clone); mismatch != "" || err != nil {
 				t.Errorf("%s: %q, %v", tool.Get("name"), mismatch, err)
+			}
+			s := New(schema)
+			if n := testing.AllocsPerRun(1, func() { _, _ = s.Check(t.Context(), "", arguments, slices.Clone) }); n > 0 {
+				t.Errorf("%s: a passing check made %v allocations", tool.Get("name"), n)
 			}
 			checked++
 		}
