@@ -27,8 +27,8 @@ func compileSame(operand *jsonc.Node) test {
 	case rawjson.Number:
 		return ordered(func(order int) bool { return order == 0 })(operand)
 	case rawjson.String:
-		text := content(operand.Literal)
-		return func(v rawjson.Value) (bool, *fault) { return bytes.Equal(content(v), text), nil }
+		text := rawjson.Unquote(operand.Literal)
+		return func(v rawjson.Value) (bool, *fault) { return bytes.Equal(rawjson.Unquote(v), text), nil }
 	case rawjson.List, rawjson.Object:
 		return compileSameChildren(operand)
 	}

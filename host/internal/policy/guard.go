@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
@@ -19,6 +21,7 @@ type guard struct {
 	rule      string        // of its "arguments"
 	arguments []*jsonc.Node // each is a name in a list, or a member with that name
 	names     []string
+	armedBy   atomic.Pointer[rawjson.Value] // the last schema that had one of the names
 }
 
 // readGuards leaves a config of the wrong shape to the plugin, which refuses to load.
@@ -64,17 +67,15 @@ func (g *guard) disarmed(schemas ...rawjson.Value) bool {
 }
 
 // GuardRules is the rules by which CheckGuards can deny a tool's calls. Without any, it needs no schema.
-func (p *Policy) GuardRules(tool string) (rules []string) {
-	for _, g := range p.tool(tool).guards {
-		rules = append(rules, g.rule)
-	}
-	return rules
-}
+func (p *Policy) GuardRules(tool string) []string { return p.tool(tool).guardRules }
 
 // CheckGuards denies the calls of a tool that has a guard which names none of the
 // arguments in its schema. A guard under all_tools is not meant for every tool.
 func (p *Policy) CheckGuards(tool string, inputSchema rawjson.Value) *Denial {
 	for _, g := range p.tool(tool).guards {
+		if last := g.armedBy.Load(); last != nil && bytes.Equal(*last, inputSchema) {
+			continue
+		}
 		if g.disarmed(inputSchema) {
 			names := make([]string, len(g.names))
 			for i, name := range g.names {
@@ -84,6 +85,7 @@ func (p *Policy) CheckGuards(tool string, inputSchema rawjson.Value) *Denial {
 				"plugin %s refused %s: it is set to check %s, but the tool has no such argument, so no call can be checked. Tell the operator.",
 				g.plugin, toolName(tool), strings.Join(names, " and "))}
 		}
+		g.armedBy.Store(new(slices.Clone(inputSchema)))
 	}
 	return nil
 }

@@ -86,14 +86,6 @@ func numberArgument(v rawjson.Value) (number, *fault) {
 	return n, nil
 }
 
-// content is the text of a string, which it copies only to undo escapes.
-func content(v rawjson.Value) []byte {
-	if bytes.IndexByte(v, '\\') < 0 {
-		return v[1 : len(v)-1]
-	}
-	return []byte(v.Text())
-}
-
 func compileExists(operand *jsonc.Node) test {
 	wanted := operand.Flag()
 	return func(rawjson.Value) (bool, *fault) { return wanted, nil }
@@ -108,7 +100,7 @@ func compileRegex(operand *jsonc.Node) test {
 		if v.Kind() != rawjson.String {
 			return false, wrongType("a string", v)
 		}
-		return pattern.Match(content(v)), nil
+		return pattern.Match(rawjson.Unquote(v)), nil
 	}
 }
 
@@ -157,7 +149,7 @@ func (s *set) has(v rawjson.Value) (bool, *fault) {
 		}
 		return false, wrongType(strings.Join(names, " or "), v)
 	case kind == rawjson.String:
-		return s.strings[string(content(v))], nil
+		return s.strings[string(rawjson.Unquote(v))], nil
 	case kind == rawjson.Bool:
 		return s.flags[v.True()], nil
 	}
@@ -178,7 +170,7 @@ func compileContains(operand *jsonc.Node) test {
 		case v.Kind() != rawjson.String:
 			return false, wrongType("a string or a list", v)
 		}
-		return hasPart(content(v), part, equals)
+		return hasPart(rawjson.Unquote(v), part, equals)
 	}
 }
 

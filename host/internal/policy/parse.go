@@ -135,6 +135,9 @@ func (p *Policy) readTool(n *jsonc.Node) *tool {
 
 	limits, plugins := readLimits(n.Get("limits"), t.reason, p.redacted), readPlugins(n.Get("plugins"))
 	t.guards = readGuards(n.Get("plugins"))
+	for _, g := range t.guards {
+		t.guardRules = append(t.guardRules, g.rule)
+	}
 	if rate := n.Get("rate_limit"); rate != nil {
 		limits = append(limits, readRateLimit(rate, n.Name, t.reason))
 	}

@@ -157,13 +157,34 @@ func (f *fault) of(subject string) *fault {
 // visit calls test on each value that p names in c, and stops at a fault.
 // A path that ends early names one missing value.
 func (p *path) visit(c *Call, test func(rawjson.Value) *fault) *fault {
-	root := c.Arguments
-	if p.ofGrant() {
+	var root rawjson.Value
+	switch {
+	case p.ofGrant():
 		root = p.grantValue(c)
-	} else if p.ofResult {
+	case p.ofResult:
 		root = c.result
+	default:
+		root = c.argumentsWith(p.steps[0].name)
 	}
 	return walk(root, p.steps, test).of(p.text)
+}
+
+// longArgument is the size from which a value is worth scanning only once.
+const longArgument = 1024
+
+// argumentsWith is the arguments, or a copy that serves as well to read that one:
+// it has all their names, but not their long values, which every path would scan again.
+func (c *Call) argumentsWith(name string) rawjson.Value {
+	if len(c.Arguments) <= longArgument {
+		return c.Arguments
+	}
+	if len(c.abridgedFrom) != len(c.Arguments) || &c.abridgedFrom[0] != &c.Arguments[0] {
+		c.abridged, c.abridgedFrom = c.Arguments.Abridged(longArgument), c.Arguments
+	}
+	if c.abridged == nil || c.abridged.Get(name).Kind() == rawjson.Null {
+		return c.Arguments
+	}
+	return c.abridged
 }
 
 func (p *path) grantValue(c *Call) rawjson.Value {

@@ -46,6 +46,7 @@ type tool struct {
 	limits     []*Limit
 	plugins    []*PluginUse
 	guards     []*guard // its own
+	guardRules []string
 }
 
 // PluginUse is an entry of a "plugins" list.
@@ -56,14 +57,15 @@ type PluginUse struct {
 	At     diag.Position
 }
 
-// Call is a tool call and who makes it.
+// Call is a tool call and who makes it. One goroutine at a time may have it judged.
 type Call struct {
 	Tool      string
 	Arguments rawjson.Value // an object, or absent
 	Grant     string
 	Labels    map[string]string
 
-	result rawjson.Value // set while a step's outcome is read
+	result                 rawjson.Value // set while a step's outcome is read
+	abridged, abridgedFrom rawjson.Value
 }
 
 // DenyAll is the policy of a grant that has none.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"strconv"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
@@ -16,9 +17,21 @@ const (
 // whatever the case of their names. It does not change arguments.
 func (p *Policy) Redact(arguments rawjson.Value) rawjson.Value {
 	for _, secret := range p.redacted {
-		arguments = appendRedacted(nil, arguments, secret.steps)
+		if mayHave(arguments, secret.steps[0].name) {
+			arguments = appendRedacted(nil, arguments, secret.steps)
+		}
 	}
 	return arguments
+}
+
+// mayHave spares the many calls without a secret a copy.
+func mayHave(arguments rawjson.Value, name string) bool {
+	for sent := range arguments.RawMembers() {
+		if text := rawjson.Unquote(sent); bytes.EqualFold(text, []byte(name)) || hasOtherForms(name) && sameName(string(text), name) {
+			return true
+		}
+	}
+	return arguments.Kind() != rawjson.Object
 }
 
 // RedactPath is a path of names and indexes into arguments, with "[redacted]" for

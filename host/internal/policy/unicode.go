@@ -57,8 +57,8 @@ func compose(v rawjson.Value) (composed rawjson.Value, exact bool) {
 		if v[start] != '"' {
 			continue
 		}
-		end := stringEnd(v, start)
-		if text := content(v[start:end]); !bytes.HasPrefix(v[end:], []byte(":")) && !norm.NFC.IsNormal(text) {
+		end := rawjson.StringEnd(v, start)
+		if text := rawjson.Unquote(v[start:end]); !bytes.HasPrefix(v[end:], []byte(":")) && !norm.NFC.IsNormal(text) {
 			normal := norm.NFC.Bytes(text)
 			exact = exact && bytes.Count(normal, []byte(joiner)) == bytes.Count(text, []byte(joiner))
 			composed, done = rawjson.AppendQuote(append(composed, v[done:start]...), string(normal)), end
@@ -69,17 +69,6 @@ func compose(v rawjson.Value) (composed rawjson.Value, exact bool) {
 		return v, true
 	}
 	return append(composed, v[done:]...), exact
-}
-
-// stringEnd is the offset after the JSON string that starts at start.
-func stringEnd(v rawjson.Value, start int) int {
-	i := start + 1
-	for ; v[i] != '"'; i++ {
-		if v[i] == '\\' {
-			i++
-		}
-	}
-	return i + 1
 }
 
 // composeOperand is operand in NFC, or nil if that changes nothing.

@@ -39,7 +39,7 @@ func compact(data []byte) Value {
 	for at := 0; at < len(data); at++ {
 		switch c := data[at]; c {
 		case '"':
-			end := stringEnd(data, at)
+			end := StringEnd(data, at)
 			out, at = append(out, data[at:end]...), end-1
 		case ' ', '\t', '\r', '\n':
 		default:
@@ -55,7 +55,7 @@ type nameMark uint64
 
 func (m nameMark) sameHash(other nameMark) bool { return m>>32 == other>>32 }
 
-func (m nameMark) in(v Value) Value { return v[uint32(m):stringEnd(v, int(uint32(m)))] }
+func (m nameMark) in(v Value) Value { return v[uint32(m):StringEnd(v, int(uint32(m)))] }
 
 // repeatedName is a name that one object of compact, valid JSON has twice, if there is one.
 func repeatedName(v Value) Value {
@@ -100,7 +100,7 @@ func eachName(v Value, opened func(), named func(at, end int), closed func()) {
 		case '}':
 			closed()
 		case '"':
-			end := stringEnd(v, at)
+			end := StringEnd(v, at)
 			if end < len(v) && v[end] == ':' {
 				named(at, end)
 			}

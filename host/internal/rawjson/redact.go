@@ -57,7 +57,7 @@ func (r *Redactor) replace(v Value) (out Value, renamed bool) {
 			break
 		}
 		start := end + next + 1
-		end = stringEnd(v, start-1)
+		end = StringEnd(v, start-1)
 		for from, to := r.find(v[:end-1], start); to > 0; from, to = r.find(v[:end-1], to) {
 			if out == nil {
 				if len(v) >= HugeSize {

@@ -2,9 +2,9 @@ package rawjson
 
 import "bytes"
 
-// stringEnd is the index after the string that opens at start, or len(data) if
+// StringEnd is the index after the string that opens at start, or len(data) if
 // it never closes.
-func stringEnd(data []byte, start int) int {
+func StringEnd(data []byte, start int) int {
 	for at := start + 1; ; at++ {
 		next := bytes.IndexByte(data[at:], '"')
 		if next < 0 {
@@ -27,7 +27,7 @@ func valueEnd(data []byte, start int) int {
 	for at := start; at < len(data); at++ {
 		switch data[at] {
 		case '"':
-			at = stringEnd(data, at) - 1
+			at = StringEnd(data, at) - 1
 		case '{', '[':
 			depth++
 		case '}', ']':
@@ -52,7 +52,7 @@ func survey(data []byte, maxDepth int) (tooDeep, spaced bool) {
 	for at := 0; at < len(data); at++ {
 		switch data[at] {
 		case '"':
-			at = stringEnd(data, at) - 1
+			at = StringEnd(data, at) - 1
 		case '{', '[':
 			if depth++; depth > maxDepth {
 				return true, spaced

@@ -257,6 +257,25 @@ func (v Value) Without(names ...string) Value {
 	return append(out, '}')
 }
 
+// Abridged is a copy of the object v with null for each value longer than size.
+// It is absent if v is no object, or if the copy would still be four times that long.
+func (v Value) Abridged(size int) Value {
+	if v.Kind() != Object {
+		return nil
+	}
+	out := append(make(Value, 0, 128), '{')
+	for key, value := range v.RawMembers() {
+		if len(value) > size {
+			value = Value("null")
+		}
+		if len(out)+len(key) > 4*size {
+			return nil
+		}
+		out = appendMember(out, key, value)
+	}
+	return append(out, '}')
+}
+
 // Filter is a copy of the list v with only the elements that keep accepts.
 func (v Value) Filter(keep func(Value) bool) Value {
 	out := append(Allocate(len(v)+2), '[')
@@ -289,7 +308,7 @@ func (v Value) RawMembers() iter.Seq2[Value, Value] {
 			return
 		}
 		for at := 1; at < len(v)-1; {
-			colon := stringEnd(v, at)
+			colon := StringEnd(v, at)
 			end := valueEnd(v, colon+1)
 			if !yield(v[at:colon], v[colon+1:end:end]) {
 				return
@@ -304,6 +323,7 @@ func spells(key Value, name string) bool {
 	return len(key) >= len(name)+2 && (name == "" || key[1] == name[0] || key[1] == '\\') && string(Unquote(key)) == name
 }
 
+// Unquote is the text of a string, which it copies only to undo escapes.
 func Unquote(quoted Value) []byte {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1]
