@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
@@ -20,7 +21,8 @@ import (
 type pipe struct {
 	conn     *conn
 	ended    context.Context
-	outgoing chan wire.Parts // unbuffered, so that a line not yet taken was certainly not sent
+	input    *lineWriter
+	arrivals sync.Pool // of empty channels
 	shutdown func()
 
 	mu      sync.Mutex
@@ -39,36 +41,23 @@ type arrival struct {
 }
 
 func newPipe(ended context.Context, c *conn, in io.Writer) *pipe {
-	p := &pipe{conn: c, ended: ended, outgoing: make(chan wire.Parts), waiting: map[string]waiter{}}
-	go p.write(in)
+	p := &pipe{conn: c, ended: ended, input: newLineWriter(ended, in), waiting: map[string]waiter{}}
+	p.arrivals.New = func() any { return make(chan arrival, 1) }
 	return p
 }
 
 func (p *pipe) close() { p.shutdown() }
 
-func (p *pipe) send(ctx context.Context, m *wire.Message) error {
-	if p.ended.Err() != nil {
-		return notSent{context.Cause(p.ended)}
-	}
-	if ctx.Err() != nil {
-		return notSent{context.Cause(ctx)}
-	}
-	select {
-	case p.outgoing <- m.Parts("", "\n"):
-		return nil
-	case <-p.ended.Done():
-		return notSent{context.Cause(p.ended)}
-	case <-ctx.Done():
-		return notSent{context.Cause(ctx)}
-	}
-}
+func (p *pipe) send(ctx context.Context, m *wire.Message) error { return p.input.send(ctx, m, true) }
 
 func (p *pipe) roundTrip(ctx context.Context, x *exchange) (wire.Reply, error) {
-	arrived := make(chan arrival, 1)
+	arrived := p.arrivals.Get().(chan arrival)
+	defer p.arrivals.Put(arrived) // a wait is settled once, and that has been received
 	p.mu.Lock()
 	p.waiting[x.id] = waiter{arrived, x.claim}
+	alone := len(p.waiting) == 1
 	p.mu.Unlock()
-	err := p.send(ctx, &x.message)
+	err := p.input.send(ctx, &x.message, alone)
 	if err == nil {
 		select {
 		case a := <-arrived:
@@ -79,44 +68,23 @@ func (p *pipe) roundTrip(ctx context.Context, x *exchange) (wire.Reply, error) {
 			err = context.Cause(ctx)
 		}
 	}
-	p.settle(x.id, arrival{err: err}) // loses to a reply that came at the last moment
+	p.settle([]byte(x.id), arrival{err: err}) // loses to a reply that came at the last moment
 	a := <-arrived
 	return a.reply, a.err
 }
 
 // settle ends a wait, and hands the reply's room to its call. If that call's grant
 // has none, the call fails at once: the reader may serve other grants too.
-func (p *pipe) settle(id string, a arrival) {
+func (p *pipe) settle(id []byte, a arrival) {
 	p.mu.Lock()
-	w, awaited := p.waiting[id]
-	delete(p.waiting, id)
+	w, awaited := p.waiting[string(id)]
+	delete(p.waiting, string(id))
 	p.mu.Unlock()
 	if err := w.claim.Add(a.room); err != nil {
 		a = arrival{err: p.conn.explainBound(err)}
 	}
 	if awaited {
 		w.arrived <- a
-	}
-}
-
-// write joins the lines of waiting senders into one system call. A failed write
-// needs no report: the server has gone, which its reader finds out.
-func (p *pipe) write(in io.Writer) {
-	buffered := bufio.NewWriter(in)
-	for {
-		select {
-		case line := <-p.outgoing:
-			_, _ = line.WriteTo(buffered)
-			continue
-		default:
-		}
-		_ = buffered.Flush()
-		select {
-		case line := <-p.outgoing:
-			_, _ = line.WriteTo(buffered)
-		case <-p.ended.Done():
-			return
-		}
 	}
 }
 
@@ -189,8 +157,9 @@ func (p *pipe) take(line []byte, in *inbox) {
 	case err != nil && !glued:
 		p.failNamed(line, errUnreadable(err))
 	case err != nil:
+	case m.Method == "" && m.ID.Kind() != rawjson.String: // no id of ours
 	case m.Method == "":
-		p.settle(m.ID.Text(), arrival{reply: m.Reply, room: in.Take()})
+		p.settle(rawjson.Unquote(m.ID), arrival{reply: m.Reply, room: in.Take()})
 	case !glued && !bytes.HasPrefix(m.ID, []byte(`"`+idPrefix)): // not an echo of our own request
 		in.Receive(m)
 	}
@@ -206,7 +175,7 @@ var idMember = regexp.MustCompile(`"id": ?"(` + idPrefix + `[A-Z2-7]+)"`)
 // wait for its timeout.
 func (p *pipe) failNamed(line []byte, err error) {
 	for _, match := range idMember.FindAllSubmatch(line, 8) {
-		p.settle(string(match[1]), arrival{err: err})
+		p.settle(match[1], arrival{err: err})
 	}
 }
 

@@ -1,10 +1,12 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/base32"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -31,6 +33,7 @@ type exchange struct {
 	// id is also the progress token. It is random, so that sandbox output on a
 	// child's stdout cannot pass for a reply.
 	id            string
+	quotedID      [40]byte // spares the message an allocation
 	message       wire.Message
 	version       string
 	progressToken rawjson.Value     // the client's
@@ -46,8 +49,11 @@ type exchange struct {
 const idPrefix = "toolgate-"
 
 func newExchange(r *request, version string) *exchange {
-	x := &exchange{request: r, id: idPrefix + rand.Text(), version: version}
-	x.message = wire.Message{ID: rawjson.Quote(x.id), Method: r.method, Params: r.params}
+	var random [15]byte
+	rand.Read(random[:])
+	x := &exchange{request: r, version: version}
+	id := append(base32.StdEncoding.AppendEncode(append(x.quotedID[:0], `"`+idPrefix...), random[:]), '"')
+	x.id, x.message = string(id[1:len(id)-1]), wire.Message{ID: slices.Clip(id), Method: r.method, Params: r.params}
 	return x
 }
 
@@ -89,9 +95,9 @@ func withoutResultType(reply wire.Reply) wire.Reply {
 
 // withoutAnyCase removes a member under every spelling that a Go peer would match.
 func withoutAnyCase(object rawjson.Value, member string) rawjson.Value {
-	for name := range object.Members() {
-		if strings.EqualFold(name, member) {
-			object = object.With(name, nil)
+	for key := range object.RawMembers() {
+		if name := rawjson.Unquote(key); bytes.EqualFold(name, []byte(member)) {
+			object = object.With(string(name), nil)
 		}
 	}
 	return object
@@ -149,11 +155,11 @@ func (c *conn) tell(t transport, m *wire.Message) {
 // Tasks are not advertised, and would let a result bypass the gate, so they are not asked for.
 func (c *conn) outgoing(x *exchange) (changes rawjson.Value) {
 	var meta rawjson.Value
-	for name, value := range x.params.Members() {
-		if name == "_meta" {
+	for key, value := range x.params.RawMembers() {
+		if name := rawjson.Unquote(key); string(name) == "_meta" {
 			meta = value
-		} else if strings.EqualFold(name, "task") {
-			changes = changes.With(name, null)
+		} else if bytes.EqualFold(name, []byte("task")) {
+			changes = changes.With(string(name), null)
 		}
 	}
 	if meta == nil && !c.modern {
@@ -185,14 +191,15 @@ func modernMeta(meta rawjson.Value, version string, profile Profile) rawjson.Val
 	if profile.Capabilities.Missing() {
 		profile.Capabilities = rawjson.Empty
 	}
-	var level rawjson.Value
+	level := null
 	if profile.LogLevel != "" {
 		level = rawjson.Quote(profile.LogLevel)
 	}
-	return meta.With(mcp.MetaKeyProtocolVersion, rawjson.Quote(version)).
-		With(mcp.MetaKeyClientInfo, profile.Info).
-		With(mcp.MetaKeyClientCapabilities, profile.Capabilities).
-		With(mcp.MetaKeyLogLevel, level)
+	return meta.WithAll(slices.Concat(
+		[]byte(`{"`+mcp.MetaKeyProtocolVersion+`":`), rawjson.Quote(version),
+		[]byte(`,"`+mcp.MetaKeyClientInfo+`":`), profile.Info,
+		[]byte(`,"`+mcp.MetaKeyClientCapabilities+`":`), profile.Capabilities,
+		[]byte(`,"`+mcp.MetaKeyLogLevel+`":`), level, []byte("}")))
 }
 
 // askForLogs lowers a legacy server's one log level to what this client wants.
