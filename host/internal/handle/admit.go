@@ -176,7 +176,7 @@ func (t *Ticket) owns(h *Handle) bool {
 type finder func(kind *policy.Kind, id string) (*Handle, error)
 
 func (t *Ticket) finder(ctx context.Context) finder {
-	return func(kind *policy.Kind, id string) (*Handle, error) { return t.registry.find(ctx, t.place(kind), id) }
+	return func(kind *policy.Kind, id string) (*Handle, error) { return t.find(ctx, kind, id) }
 }
 
 func (c *Claim) resolve(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -27,9 +28,9 @@ type cache struct {
 	writes   int // writes that have ended
 }
 
-// find is getter.find, from memory where it can be.
-func (r *Registry) find(ctx context.Context, place *Handle, id string) (*Handle, error) {
-	c := &r.cache
+// find is a finder that answers from memory where it can.
+func (t *Ticket) find(ctx context.Context, kind *policy.Kind, id string) (*Handle, error) {
+	r, c, place := t.registry, &t.registry.cache, t.place(kind)
 	c.mu.RLock()
 	age := r.Now().Sub(c.verified)
 	c.mu.RUnlock()

@@ -103,11 +103,11 @@ func (t *Ticket) Filter(ctx context.Context, result rawjson.Value) (_ rawjson.Va
 			continue
 		}
 		var failure error
-		place, owned := t.place(c.Kind), map[string]bool{}
+		owned := map[string]bool{}
 		filtered, ok := c.Filter(result, func(id string) bool {
 			if _, known := owned[id]; !known && failure == nil {
 				var h *Handle
-				h, failure = t.registry.find(ctx, place, id)
+				h, failure = t.find(ctx, c.Kind, id)
 				owned[id] = t.owns(h)
 			}
 			return owned[id]
