@@ -73,6 +73,16 @@ func (r *Route) Tools(ctx context.Context, params rawjson.Value, client Client) 
 
 // Tool is a tool from a recent listing, or nil if the upstream has none of that name.
 func (r *Route) Tool(ctx context.Context, name string) (tool *Tool, err error) {
+	c := r.tied
+	if c == nil {
+		if c, err = r.acquire(ctx); err != nil {
+			return nil, blame(r.Upstream, err)
+		}
+		defer c.release()
+	}
+	if tool, ok := c.catalogue.recent(name); ok { // the usual case, which needs no deadline
+		return tool, nil
+	}
 	err = r.with(ctx, func(ctx context.Context, c *conn) error {
 		tool, err = c.tool(ctx, name)
 		return err
@@ -80,14 +90,21 @@ func (r *Route) Tool(ctx context.Context, name string) (tool *Tool, err error) {
 	return tool, err
 }
 
+// recent is the latest listing's answer, if that is new enough.
+func (k *catalogue) recent(name string) (_ *Tool, ok bool) {
+	l := k.latest.Load()
+	if l == nil || l.generation != k.generation.Load() {
+		return nil, false
+	}
+	tool, age := l.byName[name], time.Since(l.fetched)
+	return tool, age < listingLifeForMiss || tool != nil && age < listingLife
+}
+
 func (c *conn) tool(ctx context.Context, name string) (*Tool, error) {
 	k := &c.catalogue
 	for {
-		if l := k.latest.Load(); l != nil && l.generation == k.generation.Load() {
-			tool, age := l.byName[name], time.Since(l.fetched)
-			if age < listingLifeForMiss || tool != nil && age < listingLife {
-				return tool, nil
-			}
+		if tool, ok := k.recent(name); ok {
+			return tool, nil
 		}
 		other, finish := k.beginRefresh()
 		if other == nil {
