@@ -21,6 +21,8 @@ import (
 
 const endTimeout = 2 * time.Second
 
+var acceptBoth = field{"Accept", "application/json, text/event-stream"}
+
 // Client talks to one server.
 type Client struct {
 	URL       *url.URL
@@ -65,7 +67,7 @@ type field struct{ name, value string }
 
 // Post sends m, and returns the reply if m is a request.
 func (c *Client) Post(ctx context.Context, s Session, m *wire.Message, in Inbox) (wire.Reply, error) {
-	fields := append(make([]field, 0, 8), field{"Accept", "application/json, text/event-stream"}, field{"Content-Type", "application/json"})
+	fields := append(make([]field, 0, 8), acceptBoth, field{"Content-Type", "application/json"})
 	if s.Modern {
 		fields = appendMirrored(fields, m, s.Params)
 	}
@@ -108,7 +110,7 @@ func (c *Client) End(s Session) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), endTimeout)
 	defer cancel()
-	if resp, err := c.do(ctx, s, request{method: http.MethodDelete, fields: []field{{"Accept", "application/json, text/event-stream"}}}); err == nil {
+	if resp, err := c.do(ctx, s, request{method: http.MethodDelete, fields: []field{acceptBoth}}); err == nil {
 		resp.Body.Close()
 	}
 }

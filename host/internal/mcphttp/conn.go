@@ -23,13 +23,13 @@ const (
 
 // conn is an HTTP/1.1 connection, for one request at a time.
 type conn struct {
-	origin    origin
-	socket    socket
-	close     func()           // closes the socket, since closing TLS may block
-	budget    io.LimitedReader // bounds a response's headers
-	in        *bufio.Reader
-	out       *bufio.Writer
-	idleSince time.Time
+	origin origin
+	socket socket
+	close  func()           // closes the socket, since closing TLS may block
+	budget io.LimitedReader // bounds a response's headers
+	in     *bufio.Reader
+	out    *bufio.Writer
+	expiry *time.Timer // nil until it is first idle
 }
 
 func dial(ctx context.Context, to origin, roots *x509.CertPool) (*conn, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -31,9 +32,8 @@ type Pool struct {
 	roots   *x509.CertPool  // nil for the system's
 	proxied *http.Transport // which knows every kind of proxy
 
-	mu       sync.Mutex
-	idle     map[origin][]*conn // the longest idle first
-	sweeping bool
+	mu   sync.Mutex
+	idle map[origin][]*conn // the longest idle first
 }
 
 // origin has the scheme too, so that a plain connection never carries what needs TLS.
@@ -114,32 +114,20 @@ func (p *Pool) putIdle(c *conn) {
 		c.close()
 		return
 	}
-	c.idleSince, p.idle[c.origin] = time.Now(), append(idle, c)
-	if !p.sweeping {
-		p.sweeping = true
-		time.AfterFunc(idleTimeout/2, p.sweep)
+	p.idle[c.origin] = append(idle, c)
+	if c.expiry == nil {
+		c.expiry = time.AfterFunc(idleTimeout, func() { p.expire(c) })
 	}
+	c.expiry.Reset(idleTimeout)
 }
 
-// sweep runs every half timeout, so it closes what has been idle for half of one.
-func (p *Pool) sweep() {
+// expire closes a connection unless it is in use.
+func (p *Pool) expire(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.closeIdle(idleTimeout / 2)
-	if p.sweeping = len(p.idle) > 0; p.sweeping {
-		time.AfterFunc(idleTimeout/2, p.sweep)
-	}
-}
-
-func (p *Pool) closeIdle(age time.Duration) {
-	for to, idle := range p.idle {
-		for len(idle) > 0 && time.Since(idle[0].idleSince) >= age {
-			idle[0].close()
-			idle = idle[1:]
-		}
-		if p.idle[to] = idle; len(idle) == 0 {
-			delete(p.idle, to)
-		}
+	if at := slices.Index(p.idle[c.origin], c); at >= 0 {
+		p.idle[c.origin] = slices.Delete(p.idle[c.origin], at, at+1)
+		c.close()
 	}
 }
 
@@ -148,7 +136,10 @@ func (p *Pool) Close() {
 	p.proxied.CloseIdleConnections()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.closeIdle(0)
+	for _, c := range slices.Concat(slices.Collect(maps.Values(p.idle))...) {
+		c.close()
+	}
+	clear(p.idle)
 }
 
 // body gives its connection back once it has been read to its end, and closes it otherwise.

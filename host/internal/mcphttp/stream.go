@@ -20,19 +20,13 @@ import (
 // ErrStreamEnded is a stream that ended or broke before its reply.
 var ErrStreamEnded = errors.New("the stream ended")
 
-// Bookmark is where a legacy stream can be resumed.
-type Bookmark struct {
-	LastID string
-	Retry  time.Duration // how long the server asks us to wait before that
-}
-
 func isEventStream(resp *http.Response) bool {
 	return strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
 }
 
 // Listen reads the stream on which a legacy server speaks outside of requests, until it ends.
 // It calls opened first. A response that did not call itself a stream ends as a Refusal.
-func (c *Client) Listen(ctx context.Context, s Session, mark *Bookmark, in Inbox, opened func()) error {
+func (c *Client) Listen(ctx context.Context, s Session, mark *wire.Bookmark, in Inbox, opened func()) error {
 	resp, err := c.get(ctx, s, *mark)
 	if err != nil {
 		return err
@@ -47,7 +41,7 @@ func (c *Client) Listen(ctx context.Context, s Session, mark *Bookmark, in Inbox
 	return newRefusal(resp, s)
 }
 
-func (c *Client) get(ctx context.Context, s Session, mark Bookmark) (*http.Response, error) {
+func (c *Client) get(ctx context.Context, s Session, mark wire.Bookmark) (*http.Response, error) {
 	fields := []field{{"Accept", "text/event-stream"}}
 	if mark.LastID != "" {
 		fields = append(fields, field{mcp.HeaderLastEventID, mark.LastID})
@@ -58,7 +52,7 @@ func (c *Client) get(ctx context.Context, s Session, mark Bookmark) (*http.Respo
 // follow reads a request's stream up to its reply. A legacy server may close the
 // stream early and expect it to be resumed, which sends the request no second time.
 func (c *Client) follow(ctx context.Context, s Session, body io.ReadCloser, id rawjson.Value, in Inbox) (wire.Reply, error) {
-	var mark Bookmark
+	var mark wire.Bookmark
 	for {
 		reply, err := readEvents(body, id, &mark, in)
 		finishBody(body, err == nil)
@@ -93,13 +87,13 @@ func finishBody(body io.ReadCloser, replied bool) {
 
 // readEvents passes on what a stream carries until the reply to id, which is nil
 // for the stream that belongs to no request.
-func readEvents(body io.Reader, id rawjson.Value, mark *Bookmark, in Inbox) (wire.Reply, error) {
+func readEvents(body io.Reader, id rawjson.Value, mark *wire.Bookmark, in Inbox) (wire.Reply, error) {
 	size, _ := in.Bounds()
 	events := wire.NewEvents(body, int(size))
-	events.LastID, events.Retry, events.Room = mark.LastID, mark.Retry, in
+	events.Bookmark, events.Room = *mark, in
 	for ; ; _ = in.Resize(0) { // giving back cannot fail
 		data, err := events.Next()
-		*mark = Bookmark{events.LastID, events.Retry}
+		*mark = events.Bookmark
 		if err != nil {
 			_ = in.Resize(0)
 			if _, full := errors.AsType[budget.NoRoom](err); !full && !errors.Is(err, wire.ErrTooLarge) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -78,6 +79,32 @@ func TestLinesOfAllSizesStayWhole(t *testing.T) {
 		})
 	}
 	calls.Wait()
+}
+
+func TestALineThatFillsAPipeIsFinishedBeforeTheNext(t *testing.T) {
+	out, in, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer closeAll(in, out)
+	p, m := newPipe(t.Context(), nil, in), &wire.Message{Method: wire.CallTool, Params: paramsOfSize(50_000)}
+	send := func() {
+		if err := p.send(t.Context(), m); err != nil {
+			t.Error(err)
+		}
+	}
+	send() // with no reader yet, which must block no sender
+	var later sync.WaitGroup
+	defer later.Wait()
+	for range 9 {
+		later.Go(send)
+	}
+	lines := bufio.NewReader(out)
+	for i := range 10 {
+		if line, _ := lines.ReadBytes('\n'); !bytes.Equal(line, m.Frame("", "\n")) {
+			t.Errorf("line %d has %d bytes, and is not the message", i, len(line))
+		}
+	}
 }
 
 func TestACallBehindAStuckWriteEndsUnsent(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 )
 
 // transport carries messages to one running server. Whatever it reads that is
-// not a reply goes to conn.receive.
+// not a reply goes to inbox.Receive.
 type transport interface {
 	// roundTrip sends a request and waits for its reply.
 	roundTrip(ctx context.Context, x *exchange) (wire.Reply, error)

@@ -33,8 +33,6 @@ func (in *inbox) Bounds() (size int64, depth int) {
 	return bounds.ResponseSize, bounds.JSONDepth
 }
 
-func (in *inbox) Receive(m *wire.Message) { in.conn.receive(in.transport, m, in.on, in.Take()) }
-
 // Resize looks the budget up each time, since a reader is older than its first client.
 func (in *inbox) Resize(size int64) error {
 	in.Budget = in.conn.traffic.budget.Load()

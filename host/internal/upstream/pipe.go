@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"sync"
+	"syscall"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
@@ -21,12 +23,16 @@ import (
 type pipe struct {
 	conn     *conn
 	ended    context.Context
-	input    *lineWriter
-	arrivals sync.Pool // of empty channels
 	shutdown func()
 
-	mu      sync.Mutex
-	waiting map[string]waiter
+	in        *bufio.Writer // empty between turns
+	turn      chan struct{} // held throughout a write, so that a line that waits for it was certainly not sent
+	line      bytes.Buffer  // what is left to write; guarded by turn
+	writeSome func()        // writes as much of line as it can without blocking
+
+	arrivals sync.Pool // of empty channels
+	mu       sync.Mutex
+	waiting  map[string]waiter
 }
 
 type waiter struct {
@@ -41,23 +47,65 @@ type arrival struct {
 }
 
 func newPipe(ended context.Context, c *conn, in io.Writer) *pipe {
-	p := &pipe{conn: c, ended: ended, input: newLineWriter(ended, in), waiting: map[string]waiter{}}
+	p := &pipe{conn: c, ended: ended, in: bufio.NewWriter(in), turn: make(chan struct{}, 1), writeSome: func() {}, waiting: map[string]waiter{}}
 	p.arrivals.New = func() any { return make(chan arrival, 1) }
+	if file, ok := in.(*os.File); ok {
+		raw, _ := file.SyscallConn() // which fails only for a nil file
+		write := func(fd uintptr) (done bool) {
+			n, _ := syscall.Write(int(fd), p.line.Bytes()) // os.Pipe's files do not block
+			p.line.Next(max(n, 0))
+			return true
+		}
+		p.writeSome = func() { _ = raw.Write(write) }
+	}
 	return p
 }
 
 func (p *pipe) close() { p.shutdown() }
 
-func (p *pipe) send(ctx context.Context, m *wire.Message) error { return p.input.send(ctx, m, true) }
+// pipeCapacity is the most that one write can be expected to take.
+const pipeCapacity = 64 << 10
+
+// send writes on the caller's goroutine, and leaves to another what would block.
+func (p *pipe) send(ctx context.Context, m *wire.Message) error {
+	if err := cmp.Or(context.Cause(p.ended), context.Cause(ctx)); err != nil {
+		return notSent{err}
+	}
+	select {
+	case p.turn <- struct{}{}:
+	case <-p.ended.Done():
+		return notSent{context.Cause(p.ended)}
+	case <-ctx.Done():
+		return notSent{context.Cause(ctx)}
+	}
+	if m.Size() > pipeCapacity {
+		go p.finishTurn(m.Parts("", "\n"))
+		return nil
+	}
+	p.line.Reset()
+	p.line.Write(append(m.Append(p.line.AvailableBuffer()), '\n'))
+	if p.writeSome(); p.line.Len() > 0 {
+		go p.finishTurn(&p.line)
+	} else {
+		<-p.turn
+	}
+	return nil
+}
+
+// finishTurn reports no failed write: the server has gone, which its reader finds out.
+func (p *pipe) finishTurn(rest io.WriterTo) {
+	_, _ = rest.WriteTo(p.in)
+	_ = p.in.Flush()
+	<-p.turn
+}
 
 func (p *pipe) roundTrip(ctx context.Context, x *exchange) (wire.Reply, error) {
 	arrived := p.arrivals.Get().(chan arrival)
 	defer p.arrivals.Put(arrived) // a wait is settled once, and that has been received
 	p.mu.Lock()
 	p.waiting[x.id] = waiter{arrived, x.claim}
-	alone := len(p.waiting) == 1
 	p.mu.Unlock()
-	err := p.input.send(ctx, &x.message, alone)
+	err := p.send(ctx, &x.message)
 	if err == nil {
 		select {
 		case a := <-arrived:

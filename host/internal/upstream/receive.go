@@ -11,15 +11,14 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
-// receive routes a server's notification or request, and never blocks. on is the
-// exchange on whose stream it came, where the transport has such streams. It
-// releases the message's room.
-func (c *conn) receive(t transport, m *wire.Message, on *exchange, room *budget.Hold) {
+// Receive routes a server's notification or request, and never blocks. It releases the message's room.
+func (in *inbox) Receive(m *wire.Message) {
+	c, on, room := in.conn, in.on, in.Take()
 	if on != nil && on.client == nil {
 		on = nil
 	}
 	if m.IsRequest() {
-		c.receiveInputRequest(t, m, on, room)
+		c.receiveInputRequest(in.transport, m, on, room)
 		return
 	}
 	defer room.Release()

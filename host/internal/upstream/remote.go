@@ -94,7 +94,7 @@ func (r *remote) explain(ctx context.Context, err error) error {
 // listen keeps open the stream on which a legacy server speaks outside of calls.
 // It calls tried after each attempt to open it.
 func (r *remote) listen(tried func()) {
-	var mark mcphttp.Bookmark
+	var mark wire.Bookmark
 	in := r.conn.newInbox(r.ended, r, nil)
 	for wait := firstBackoff; ; wait = min(2*wait, maxBackoff) {
 		began := time.Now()

@@ -13,11 +13,16 @@ import (
 // ErrTooLarge is a message past the size that its reader was given.
 var ErrTooLarge = errors.New("message too large")
 
+// Bookmark is where a broken stream can be resumed.
+type Bookmark struct {
+	LastID string        // of the last whole event
+	Retry  time.Duration // how long the server asks us to wait before that
+}
+
 // Events reads messages from a stream of server-sent events.
 type Events struct {
-	LastID string        // of the last whole event: where a broken stream can be resumed
-	Retry  time.Duration // how long the server asks us to wait before that
-	Room   Room          // for the event that is being read
+	Bookmark
+	Room Room // for the event that is being read
 
 	lines   *bufio.Scanner
 	limit   int64

@@ -122,7 +122,7 @@ func (r *relay) renew(ctx context.Context, lost mcphttp.Session) error {
 func (r *relay) listen(ctx context.Context) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		settled := r.session.current()
-		err := r.Client.Listen(ctx, settled, &mcphttp.Bookmark{}, r.inbox(ctx), func() { pause = firstPause })
+		err := r.Client.Listen(ctx, settled, &wire.Bookmark{}, r.inbox(ctx), func() { pause = firstPause })
 		switch refusal, refused := errors.AsType[*mcphttp.Refusal](err); {
 		case refused && refusal.Code == http.StatusMethodNotAllowed:
 			return
