@@ -21,7 +21,7 @@ var tiers = [][]string{
 	{"wire", "config", "process"},
 	{"policy", "store", "plugin", "certs", "telemetry", "mcphttp"},
 	{"limit", "handle", "approval", "grant", "audit", "upstream"},
-	{"rules", "gate", "authn"},
+	{"gate", "authn"},
 	{"gateway"},
 	{"endpoint", "ops", "policytest", "client", "plugindev"},
 	{"admin", "server", "cli"},

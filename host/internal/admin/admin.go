@@ -12,22 +12,20 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/admin/console"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
-	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
 
 // Options are the parts of the gateway that the API shows and changes.
 type Options struct {
 	*ops.Service
-	Gate      *gate.Gate
-	Upstreams *upstream.Pool
-	Metrics   http.Handler
-	BadToken  func(*http.Request, error) // told of a token that is refused
-	Version   string
-	Address   string // that the main listener binds
-	Now       func() time.Time
-	Log       *slog.Logger
+	Core     *gateway.Gateway
+	Metrics  http.Handler
+	BadToken func(*http.Request, error) // told of a token that is refused
+	Version  string
+	Address  string // that the main listener binds
+	Now      func() time.Time
+	Log      *slog.Logger
 }
 
 // API is the admin listener's handler.

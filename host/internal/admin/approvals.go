@@ -27,7 +27,7 @@ func (a *api) listApprovals(r *request) (any, error) {
 }
 
 func (a *api) countApprovals(r *request) (any, error) {
-	pending, err := a.Gate.Approvals.Count(r.Context())
+	pending, err := a.Approvals.Count(r.Context())
 	return map[string]int{"pending": pending}, err
 }
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 const (
@@ -29,14 +29,14 @@ type quotedLine struct {
 
 // excerptOf quotes only a text with the recorded hash, since any other could show a
 // rule that did not decide the call. It reads the policies in use, never a path from the log.
-func excerptOf(set *rules.Set, d *audit.Decision) *excerpt {
+func excerptOf(set *gateway.Snapshot, d *audit.Decision) *excerpt {
 	at, ok := diag.ParsePosition(d.RuleAt)
 	if !ok {
 		return nil
 	}
 	e := &excerpt{State: "changed", File: at.File, Line: at.Line}
 	for _, source := range set.Sources() {
-		if text, err := rules.ReadPolicy(source); err == nil && policy.Hash(text) == d.PolicyHash {
+		if text, err := gateway.ReadPolicy(source); err == nil && policy.Hash(text) == d.PolicyHash {
 			e.State, e.Lines = "unchanged", linesAround(string(text), e.Line)
 			break
 		}

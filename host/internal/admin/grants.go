@@ -30,7 +30,7 @@ func (a *api) viewGrant(r *request, g grant.View, handles []*handle.Handle) gran
 	}
 	rules, err := r.set.For(r.Context(), g.Upstream, g.Policy)
 	if err == nil {
-		view.Quotas, err = a.Gate.Quotas(r.Context(), &grant.Grant{Name: g.Name, ID: g.ID, Upstream: g.Upstream, Labels: g.Labels}, rules)
+		view.Quotas, err = a.Core.Gate.Quotas(r.Context(), &gate.Target{Upstream: g.Upstream, Rules: rules}, &grant.Grant{ID: g.ID})
 	}
 	if err = cmp.Or(a.Grants.Closed()[g.Name], err); err != nil {
 		view.Fault = err.Error()
@@ -39,7 +39,7 @@ func (a *api) viewGrant(r *request, g grant.View, handles []*handle.Handle) gran
 }
 
 func (a *api) handlesByGrantID(r *request) (map[string][]*handle.Handle, error) {
-	handles, err := a.Gate.Handles.List(r.Context())
+	handles, err := a.Handles.List(r.Context())
 	owned := map[string][]*handle.Handle{}
 	for _, h := range handles {
 		h.Attributes = nil // they are the contents of calls, which the read-only role need not see

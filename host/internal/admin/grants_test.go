@@ -13,11 +13,11 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -30,9 +30,9 @@ func TestAFailingStoreIsNotBadInputAndLosesNoToken(t *testing.T) {
 	cfg := &config.Config{Upstreams: map[string]*config.Upstream{"u": {}}}
 	handles := &handle.Registry{Store: records, Now: time.Now}
 	a := &api{fixed: cfg, Options: Options{
-		Log: log, Gate: &gate.Gate{Counters: limit.Scratch(time.Now), Handles: handles},
+		Log: log, Core: &gateway.Gateway{Options: gateway.Options{Gate: &gate.Gate{Counters: limit.Scratch(time.Now)}}},
 		Service: &ops.Service{
-			Current: func() *rules.Set { return rules.New(cfg, nil) }, Grants: grants,
+			Current: func() *gateway.Snapshot { return gateway.NewSnapshot(cfg, nil) }, Grants: grants, Handles: handles,
 			Record: func(context.Context, audit.Act) error { return errors.New("no room") },
 		},
 	}}

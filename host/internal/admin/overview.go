@@ -23,7 +23,7 @@ func (a *api) overview(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	pending, err := a.Gate.Approvals.Count(r.Context())
+	pending, err := a.Approvals.Count(r.Context())
 	status := a.Gateway.Status(r.Context())
 	return struct {
 		Range string `json:"range"`

@@ -8,9 +8,6 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 func (a *api) play(r *request) (any, error) {
@@ -62,21 +59,12 @@ func (a *api) preview(r *request, g *grant.Grant, tool string, arguments rawjson
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), upstreamTimeout)
 	defer cancel()
-	own, err := r.set.For(ctx, g.Upstream, g.Policy)
+	caller, err := a.Core.Resolve(ctx, g)
 	if err != nil {
-		return a.Gate.Preview(ctx, &gate.Call{Tool: tool, Grant: g, Rules: rules.Closed(err)}), nil
+		return nil, failf(http.StatusBadRequest, "%v", err)
 	}
-	u := r.set.Config.Upstreams[g.Upstream]
-	opener, err := r.set.Opener(ctx, u, own)
-	if err != nil {
-		return nil, err
-	}
-	route := &upstream.Route{Pool: a.Upstreams, Upstream: u.Name, Grant: g.ID, Name: g.Name, Opener: opener}
-	defer route.Untie()
-	return a.Gate.Preview(ctx, &gate.Call{
-		Tool: tool, Arguments: arguments, Grant: g, Rules: own, Pins: r.set.Pins(u.Name),
-		Upstream: onlooker{route}, Timeout: u.Timeout, Lifetime: ctx,
-	}), nil
+	defer caller.Release()
+	return caller.Target("").Explain(ctx, tool, arguments), nil
 }
 
 func verdictOf(steps []gate.Step) string {
@@ -90,20 +78,4 @@ func verdictOf(steps []gate.Step) string {
 		}
 	}
 	return verdict
-}
-
-// onlooker is an upstream that can be asked about its tools, but not called.
-type onlooker struct{ route *upstream.Route }
-
-func (o onlooker) Definition(ctx context.Context, name string) (*upstream.Tool, error) {
-	if _, err := o.route.Tie(ctx); err != nil { // as for a served call
-		return nil, err
-	}
-	return o.route.Tool(ctx, name)
-}
-
-func (o onlooker) Process(ctx context.Context) (string, error) { return o.route.Tie(ctx) }
-
-func (onlooker) Forward(context.Context, rawjson.Value) (wire.Reply, error) {
-	return wire.Reply{}, gate.ErrNotSent
 }

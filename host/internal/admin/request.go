@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 // request is an admitted call of the API. It sees one version of the configuration.
@@ -18,7 +18,7 @@ type request struct {
 	*http.Request
 	reply http.ResponseWriter
 	who   identity
-	set   *rules.Set
+	set   *gateway.Snapshot
 }
 
 // failure is an error that has a status other than 500.

@@ -10,12 +10,13 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy/risk"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
 
@@ -90,7 +91,7 @@ func (a *api) showUpstream(r *request) (any, error) {
 	detail.PolicyText, detail.PolicyFault = policyText(inForce)
 	ctx, cancel := context.WithTimeout(r.Context(), upstreamTimeout)
 	defer cancel()
-	route := upstream.Route{Pool: a.Upstreams, Upstream: u.Name, Opener: inForce}
+	route := upstream.Route{Pool: a.Core.Pool, Upstream: u.Name, Opener: inForce}
 	if listing, err := route.Tools(ctx, nil, nil); err != nil {
 		detail.ToolsFault = err.Error()
 	} else {
@@ -101,11 +102,11 @@ func (a *api) showUpstream(r *request) (any, error) {
 }
 
 // policyText never passes off an edited file as the policy in force.
-func policyText(inForce *rules.Rules) (text, fault string) {
+func policyText(inForce *gate.Rules) (text, fault string) {
 	if inForce.Source == "" {
 		return "", ""
 	}
-	read, err := rules.ReadPolicy(inForce.Source)
+	read, err := gateway.ReadPolicy(inForce.Source)
 	if err != nil || policy.Hash(read) != inForce.Hash {
 		return "", "The file is no longer the policy in force. The overview says whether its reload failed."
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/policytest"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 // replayReport counts every change, and lists the first of them.
@@ -49,7 +49,7 @@ func (a *app) auditReplayCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) replay(ctx context.Context, log *audit.Reader, r *rules.Rules, shown audit.Filter, limit int) (report replayReport, _ error) {
+func (a *app) replay(ctx context.Context, log *audit.Reader, r *gate.Rules, shown audit.Filter, limit int) (report replayReport, _ error) {
 	replay, err := policytest.NewReplay(r)
 	if err != nil {
 		return report, err
@@ -60,20 +60,18 @@ func (a *app) replay(ctx context.Context, log *audit.Reader, r *rules.Rules, sho
 	err = log.Each(countedWith(shown, r), func(d *audit.Decision) error {
 		progress.Step()
 		if !isShown(shown, d) {
-			return replay.Charge(ctx, d)
-		}
-		change, err := replay.Judge(ctx, d)
-		if change != nil && len(report.Changes) < limit {
+			replay.Charge(ctx, d)
+		} else if change := replay.Judge(ctx, d); change != nil && len(report.Changes) < limit {
 			report.Changes = append(report.Changes, change)
 		}
-		return err
+		return nil
 	})
 	report.Summary = replay.Summary()
 	return report, err
 }
 
 // countedWith widens a filter to the calls that may have taken quota from those that it selects.
-func countedWith(shown audit.Filter, r *rules.Rules) audit.Filter {
+func countedWith(shown audit.Filter, r *gate.Rules) audit.Filter {
 	if len(r.Limits()) == 0 {
 		return shown
 	}

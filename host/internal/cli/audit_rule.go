@@ -6,8 +6,8 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 const maxQuotedRule = 300
@@ -27,7 +27,7 @@ func (a *app) quoteRule(d *audit.Decision) quotedRule {
 	}
 	state := "unreadable"
 	for _, source := range a.policyCandidates(at.File) {
-		text, err := rules.ReadPolicy(source)
+		text, err := gateway.ReadPolicy(source)
 		if err != nil {
 			continue
 		}

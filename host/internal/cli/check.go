@@ -10,7 +10,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/server"
 )
 
@@ -55,7 +55,7 @@ legal but probably wrong. Warnings alone leave the exit status 0.`,
 }
 
 // loadChecked loads the named policies or, without any, the whole configuration.
-func loadChecked(ctx context.Context, loader *server.Loader, files []string, needsConfig bool) (*rules.Set, diag.Problems, error) {
+func loadChecked(ctx context.Context, loader *server.Loader, files []string, needsConfig bool) (*gateway.Snapshot, diag.Problems, error) {
 	if len(files) > 0 {
 		return loadCheckedPolicies(ctx, loader, files, needsConfig)
 	}
@@ -98,7 +98,7 @@ func grantsWithoutPolicy(cfg *config.Config) (problems diag.Problems) {
 }
 
 // loadCheckedPolicies uses the configuration, where there is one, for its [plugins].
-func loadCheckedPolicies(ctx context.Context, loader *server.Loader, files []string, needsConfig bool) (_ *rules.Set, problems diag.Problems, err error) {
+func loadCheckedPolicies(ctx context.Context, loader *server.Loader, files []string, needsConfig bool) (_ *gateway.Snapshot, problems diag.Problems, err error) {
 	if cfg, err := config.Load(loader.Path); cfg == nil && needsConfig {
 		return nil, nil, err
 	}

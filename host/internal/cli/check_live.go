@@ -7,13 +7,13 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 // checkLive compares the named policies with one upstream or, without any,
 // each upstream with the policies that the configuration gives it.
-func (a *app) checkLive(ctx context.Context, set *rules.Set, only string, files []string) (problems diag.Problems, err error) {
+func (a *app) checkLive(ctx context.Context, set *gateway.Snapshot, only string, files []string) (problems diag.Problems, err error) {
 	cfg, err := config.Load(a.configPath) // the Set's may be expanded already
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (a *app) checkLive(ctx context.Context, set *rules.Set, only string, files 
 	return a.compareLive(ctx, set, cfg, u, sources), nil
 }
 
-func (a *app) compareLive(ctx context.Context, set *rules.Set, cfg *config.Config, u *config.Upstream, sources []string) (problems diag.Problems) {
+func (a *app) compareLive(ctx context.Context, set *gateway.Snapshot, cfg *config.Config, u *config.Upstream, sources []string) (problems diag.Problems) {
 	tools, err := a.listTools(ctx, cfg, u)
 	if err != nil {
 		problems.Add(cfg.Position("upstreams", u.Name), "cannot list the tools of upstream %q: %v", u.Name, err)

@@ -13,14 +13,14 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 // checkWithGrants compares the labels that the loaded policies read with those that
 // grants have. For the whole configuration, it first loads the policies of created grants.
-func checkWithGrants(ctx context.Context, set *rules.Set, whole, live bool) (problems diag.Problems) {
+func checkWithGrants(ctx context.Context, set *gateway.Snapshot, whole, live bool) (problems diag.Problems) {
 	if len(set.Config.Upstreams) == 0 { // a policy on its own
 		return nil
 	}
@@ -59,7 +59,7 @@ func labelsInUse(cfg *config.Config, created []*grant.Grant) []string {
 }
 
 // loadStoredPolicies loads the policies of created grants, as a reload does.
-func loadStoredPolicies(ctx context.Context, set *rules.Set, grants []*grant.Grant) (problems diag.Problems) {
+func loadStoredPolicies(ctx context.Context, set *gateway.Snapshot, grants []*grant.Grant) (problems diag.Problems) {
 	for _, g := range grants {
 		if g.Status() == "active" && !slices.Contains(set.Sources(), g.Policy) {
 			_, found := set.Load(ctx, g.Policy, diag.Position{File: "grant " + g.Name})

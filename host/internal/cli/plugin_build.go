@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugindev"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 // moduleFile is a plugin's module on disk.
@@ -27,7 +27,7 @@ type moduleFile struct {
 
 func readModuleIn(dir string, built bool) (moduleFile, error) {
 	file := filepath.Join(dir, plugindev.ModuleFile)
-	wasm, err := rules.ReadWasm(file)
+	wasm, err := gateway.ReadWasm(file)
 	return moduleFile{file, len(wasm), fmt.Sprintf("%x", sha256.Sum256(wasm)), built, wasm}, err
 }
 

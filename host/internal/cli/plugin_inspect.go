@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/plugins"
 )
 
@@ -19,7 +19,7 @@ func (a *app) pluginInspectCommand() *cobra.Command {
 		Short: "Describe a module or a bundled plugin, and say whether it would load",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			read := rules.ReadWasm
+			read := gateway.ReadWasm
 			if slices.Contains(plugins.Names(), args[0]) {
 				read = plugins.Wasm
 			}

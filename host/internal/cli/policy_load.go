@@ -11,7 +11,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/server"
 )
 
@@ -31,7 +31,7 @@ func checkedSource(file string) (string, error) {
 }
 
 // loadNamedPolicy loads a policy from the command line as the gateway would.
-func loadNamedPolicy(ctx context.Context, loader *server.Loader, name string) (*rules.Rules, error) {
+func loadNamedPolicy(ctx context.Context, loader *server.Loader, name string) (*gate.Rules, error) {
 	source, err := checkedSource(name)
 	if err != nil {
 		return nil, err
@@ -63,4 +63,4 @@ func optionalConfig(path string) (cfg *config.Config, broken diag.Problems) {
 }
 
 // mayUsePlugins is whether a broken configuration matters to a policy, which is nil if it did not load.
-func mayUsePlugins(r *rules.Rules) bool { return r == nil || len(r.PluginUses()) > 0 }
+func mayUsePlugins(r *gate.Rules) bool { return r == nil || len(r.PluginUses()) > 0 }

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/policytest"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 const testFileSuffix = ".test.json"
@@ -92,7 +92,7 @@ func (a *app) runTestFiles(ctx context.Context, files []string) (tested []tested
 	return tested, nil
 }
 
-func runTestFile(ctx context.Context, set *rules.Set, path string, brokenConfig diag.Problems) (testedFile, error) {
+func runTestFile(ctx context.Context, set *gateway.Snapshot, path string, brokenConfig diag.Problems) (testedFile, error) {
 	file, problems := policytest.ReadFile(path)
 	if file == nil {
 		return testedFile{File: path, Problems: problems}, nil

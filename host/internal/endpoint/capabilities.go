@@ -2,13 +2,13 @@ package endpoint
 
 import (
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // serverCapabilities is what the upstream offers, less what the policy closes.
-func serverCapabilities(offered rawjson.Value, r *rules.Rules) rawjson.Value {
+func serverCapabilities(offered rawjson.Value, r *gate.Rules) rawjson.Value {
 	// A reload changes the tools, whatever the upstream does.
 	offered = withoutTasks(offered).With("tools", offered.Get("tools").With("listChanged", rawjson.Yes))
 	for capability, methods := range map[string][]mcp.MCPMethod{
@@ -36,7 +36,7 @@ func serverCapabilities(offered rawjson.Value, r *rules.Rules) rawjson.Value {
 }
 
 // clientCapabilities is what the client declares, less what the policy closes.
-func clientCapabilities(declared rawjson.Value, r *rules.Rules) rawjson.Value {
+func clientCapabilities(declared rawjson.Value, r *gate.Rules) rawjson.Value {
 	declared = withoutTasks(declared)
 	for method, capability := range wire.InputRequestCapabilities {
 		if declared.Get(capability) != nil && !r.Opens(method) {
@@ -59,7 +59,7 @@ func withoutMember(capabilities rawjson.Value, capability, member string) rawjso
 	return capabilities.With(capability, capabilities.Get(capability).With(member, nil))
 }
 
-func opensInputRequests(r *rules.Rules) bool {
+func opensInputRequests(r *gate.Rules) bool {
 	for method := range wire.InputRequestCapabilities {
 		if r.Opens(method) {
 			return true
@@ -76,7 +76,7 @@ func declares(capabilities rawjson.Value, method string) bool {
 }
 
 // checkInputRequests refuses the input requests that a client may not or cannot be asked.
-func checkInputRequests(requests, capabilities rawjson.Value, r *rules.Rules) error {
+func checkInputRequests(requests, capabilities rawjson.Value, r *gate.Rules) error {
 	const maxInputRequests = 64
 	count := 0
 	for _, inputRequest := range requests.Members() {

@@ -3,7 +3,6 @@
 package endpoint
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"mime"
@@ -16,24 +15,19 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
 )
 
 // Options are the parts that an Endpoint stands on.
 type Options struct {
-	Current func() *rules.Set // the Set in force, held for the caller
-	Settled func() *rules.Set // the same, once no reload is under way
-	// Authenticate finds a bearer token's grant; an grant.ErrBadToken means 401.
+	*gateway.Gateway
+	// Authenticate finds a bearer token's grant; a grant.ErrBadToken means 401.
 	Authenticate func(req *http.Request, token string) (*grant.Grant, error)
 	Challenge    func(req *http.Request) string // the WWW-Authenticate of a 401
-	Gate         *gate.Gate
-	Upstreams    *upstream.Pool
-	Key          []byte // signs session ids and request state
+	Key          []byte                         // signs session ids and request state
 	Log          *slog.Logger
 }
 
@@ -43,36 +37,17 @@ type Endpoint struct {
 	budget       *budget.Budget
 	grantStates  sync.Map // a grant's context to its *grantState
 	pendingCalls sync.WaitGroup
-
-	serving  context.Context // ends streams that belong to no call
-	drain    context.CancelFunc
-	running  context.Context // ends calls
-	abortAll context.CancelCauseFunc
 }
 
 // New makes an Endpoint.
 func New(options Options) *Endpoint {
 	e := &Endpoint{Options: options}
-	e.budget = budget.New(func() int64 {
-		set := e.Current()
-		defer set.Release()
-		return set.Config.Bounds.Buffered
-	})
-	e.running, e.abortAll = context.WithCancelCause(context.Background())
-	e.serving, e.drain = context.WithCancel(e.running)
+	e.budget = budget.New(func() int64 { return e.Config().Bounds.Buffered })
 	return e
 }
 
 // Buffered is the bytes that count toward bounds.buffered now.
 func (e *Endpoint) Buffered() int64 { return e.budget.Held() }
-
-// Drain ends the streams that would never end by themselves.
-func (e *Endpoint) Drain() { e.drain() }
-
-// Abort cancels the calls that are still running.
-func (e *Endpoint) Abort() {
-	e.abortAll(wire.Errorf(wire.CodeUnavailable, "the gateway is stopping; the request may still have run"))
-}
 
 // Wait returns once the calls that outlive their HTTP request have ended.
 func (e *Endpoint) Wait() { e.pendingCalls.Wait() }
@@ -90,9 +65,9 @@ func reject(status, code int, format string, args ...any) error {
 }
 
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	set := e.Current()
-	r := &request{Endpoint: e, http: req, client: set.Config.ClientAddress(req.RemoteAddr, req.Header["X-Forwarded-For"]), set: set, out: newStream(w, req, set.Config.Bounds.WriteTimeout)}
-	defer r.releaseSet()
+	cfg := e.Config()
+	r := &request{Endpoint: e, http: req, config: cfg, out: newStream(w, req, cfg.Bounds.WriteTimeout)}
+	defer r.releaseCaller()
 	defer r.freeSlot()
 	defer r.releaseRoom()
 	if req.Method != http.MethodPost {
@@ -137,11 +112,11 @@ func errMethod(hint string) error {
 	return reject(http.StatusMethodNotAllowed, wire.CodeRefused, "this HTTP method is not served; %s", hint)
 }
 
-func (r *request) bounds() *config.Bounds { return &r.set.Config.Bounds }
+func (r *request) bounds() *config.Bounds { return &r.config.Bounds }
 
 // checkOrigin stops DNS rebinding and other sites' pages.
 func (r *request) checkOrigin() error {
-	if !r.set.Config.Serves(r.http.Host) {
+	if !r.config.Serves(r.http.Host) {
 		return reject(http.StatusForbidden, wire.CodeRefused, "this Host is not served; the operator lists hosts under names")
 	}
 	origins := r.http.Header["Origin"]
@@ -152,7 +127,7 @@ func (r *request) checkOrigin() error {
 	host := strings.ToLower(r.http.Host)
 	// With a port in Host, the plain origin can only be this gateway behind a proxy.
 	own := origin == "https://"+host || origin == "http://"+host && (r.http.TLS == nil || (&url.URL{Host: host}).Port() != "")
-	if len(origins) > 1 || !own && !slices.Contains(r.set.Config.Origins, origin) {
+	if len(origins) > 1 || !own && !slices.Contains(r.config.Origins, origin) {
 		return reject(http.StatusForbidden, wire.CodeRefused, "this Origin is not allowed; the operator lists browser origins under origins")
 	}
 	header := r.out.Header()
@@ -182,7 +157,7 @@ func (r *request) preflight() (wire.Reply, error) {
 	return wire.Reply{}, nil
 }
 
-// authenticate finds the grant and the rules that it is under.
+// authenticate finds the grant.
 func (r *request) authenticate(namedUpstream string) (err error) {
 	scheme, token, _ := strings.Cut(r.http.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") || len(r.http.Header["Authorization"]) > 1 {
@@ -197,37 +172,23 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 	if err != nil {
 		return errGrantsUnreadable
 	}
-	if !r.grant.Agrees(r.set.Config) { // a reload has swapped the grants, and the Set is next
-		r.releaseSet()
-		if r.set = r.Settled(); !r.grant.Agrees(r.set.Config) {
-			return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "this grant is being changed; retry")
-		}
-	}
-	if err := r.bind(namedUpstream); err != nil {
-		return err
-	}
-	r.claim.Body = budget.Meter{Budget: r.budget, Owner: r.grant.ID}
-	r.out.serve(r.claim.Body, r.Upstreams.Redactor)
-	return nil
+	return r.resolve(namedUpstream)
 }
 
-// bind finds what the request's Set holds for its grant.
-func (r *request) bind(namedUpstream string) (err error) {
-	u := r.set.Config.Upstreams[r.grant.Upstream]
-	if u == nil || namedUpstream != "" && namedUpstream != u.Name {
-		return reject(http.StatusNotFound, wire.CodeRefused, "this grant has no such upstream")
+// resolve finds what the gateway holds for the request's grant.
+func (r *request) resolve(namedUpstream string) (err error) {
+	if r.caller, err = r.Resolve(r.http.Context(), r.grant); errors.Is(err, gateway.ErrChanging) {
+		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "%v", err)
+	} else if err == nil {
+		r.target = r.caller.Target(namedUpstream)
 	}
-	var opener *rules.Rules
-	if r.rules, err = r.set.For(r.http.Context(), u.Name, r.grant.Policy); err == nil {
-		opener, err = r.set.Opener(r.http.Context(), u, r.rules)
+	if r.target == nil {
+		return reject(http.StatusNotFound, wire.CodeRefused, "%v", gateway.ErrNoUpstream)
 	}
-	if err != nil {
-		r.rules = rules.Closed(err)
-		opener = r.rules
-	}
-	r.settings = r.set.Config
-	r.grantState, r.pins, r.timeout = r.stateOf(r.grant), r.set.Pins(u.Name), u.Timeout
-	r.route = upstream.Route{Pool: r.Upstreams, Upstream: u.Name, Grant: r.grant.ID, Name: r.grant.Name, Claim: &r.claim, Opener: opener}
+	r.caller.Client = r.config.ClientAddress(r.http.RemoteAddr, r.http.Header["X-Forwarded-For"])
+	r.grantState, r.target.Route.Claim = r.stateOf(r.grant), &r.claim
+	r.claim.Body = budget.Meter{Budget: r.budget, Owner: r.grant.ID}
+	r.out.serve(r.claim.Body, r.Pool.Redactor)
 	return nil
 }
 

@@ -5,13 +5,13 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
+	"golang.org/x/time/rate"
 )
 
 // grantState is what the endpoint keeps for one grant while its token is good.
@@ -27,10 +27,9 @@ type grantState struct {
 	// working lets one large request at a time be parsed or digested, which can take
 	// several times its size.
 	working sync.Mutex
+	limiter atomic.Pointer[rate.Limiter]
 
 	mu            sync.Mutex
-	allowance     float64 // requests that may be made now
-	refilled      time.Time
 	sessions      map[string]*session
 	parked        map[string]*pendingCall
 	subscriptions map[*subscription]struct{}
@@ -40,13 +39,13 @@ func (e *Endpoint) stateOf(grant *grant.Grant) *grantState {
 	stored, ok := e.grantStates.Load(grant.Context())
 	if !ok {
 		t := &grantState{endpoint: e, grant: grant, sessions: map[string]*session{}, parked: map[string]*pendingCall{}, subscriptions: map[*subscription]struct{}{}}
-		var cancel context.CancelCauseFunc
-		t.ctx, cancel = context.WithCancelCause(e.running)
+		var release func()
+		t.ctx, release = e.Lifetime(grant)
 		if stored, ok = e.grantStates.LoadOrStore(grant.Context(), t); ok {
-			cancel(nil)
+			release()
 		} else {
 			context.AfterFunc(grant.Context(), func() {
-				cancel(wire.Errorf(wire.CodeRefused, "the grant has ended: %v", context.Cause(grant.Context())))
+				<-t.ctx.Done()
 				t.end()
 			})
 		}
@@ -68,11 +67,16 @@ func (t *grantState) end() {
 
 // rules is the grant's policy as it is now, for streams that outlive reloads.
 // It is nil if that does not load.
-func (t *grantState) rules() *rules.Rules {
-	set, grant := t.endpoint.Current(), t.grant.Latest()
-	defer set.Release()
-	r, _ := set.For(t.ctx, grant.Upstream, grant.Policy)
-	return r
+func (t *grantState) rules() *gate.Rules {
+	caller, err := t.endpoint.Resolve(t.ctx, t.grant)
+	if err != nil {
+		return nil
+	}
+	defer caller.Release()
+	if rules := caller.Target("").Rules; rules.Fault == nil {
+		return rules
+	}
+	return nil
 }
 
 func (t *grantState) opens(method string) bool {
@@ -104,18 +108,16 @@ func (t *grantState) listeners() (clients []upstream.Client) {
 
 // pace is a token bucket that holds one second's worth of requests.
 func (t *grantState) pace(bounds *config.Bounds) error {
-	rate := float64(bounds.RequestsPerSecond)
-	if rate == 0 {
+	most, limiter := bounds.RequestsPerSecond, t.limiter.Load()
+	if most == 0 {
 		return nil
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	now := time.Now()
-	t.allowance, t.refilled = min(rate, t.allowance+now.Sub(t.refilled).Seconds()*rate), now
-	if t.allowance < 1 {
-		return reject(http.StatusTooManyRequests, wire.CodePastBound, "this grant is past bounds.requests_per_second, %d", bounds.RequestsPerSecond)
+	if limiter == nil || limiter.Burst() != most {
+		t.limiter.CompareAndSwap(limiter, rate.NewLimiter(rate.Limit(most), most))
 	}
-	t.allowance--
+	if !t.limiter.Load().Allow() {
+		return reject(http.StatusTooManyRequests, wire.CodePastBound, "this grant is past bounds.requests_per_second, %d", most)
+	}
 	return nil
 }
 
@@ -156,12 +158,12 @@ func (r *request) freeSlot() {
 
 // hold keeps an open stream until it is ended from either side.
 func (r *request) hold(broken, replaced <-chan struct{}) {
-	r.releaseSet()
+	r.releaseCaller()
 	select {
 	case <-broken:
 	case <-replaced:
 	case <-r.http.Context().Done():
 	case <-r.grantState.ctx.Done():
-	case <-r.serving.Done():
+	case <-r.Draining():
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -34,10 +35,10 @@ func (r *request) serveLegacy() (wire.Reply, error) {
 		r.out.Header().Set(mcp.HeaderSessionID, id)
 	}
 	r.out.keepAlive()
-	return r.answerLegacy(ctx, s)
+	return r.answerLegacy(ctx, s, tracked.cancel)
 }
 
-func (r *request) answerLegacy(ctx context.Context, s *session) (wire.Reply, error) {
+func (r *request) answerLegacy(ctx context.Context, s *session, cancel context.CancelCauseFunc) (wire.Reply, error) {
 	done := wire.Reply{Result: rawjson.Empty}
 	switch m := r.message; m.Method {
 	case wire.Initialize:
@@ -51,11 +52,10 @@ func (r *request) answerLegacy(ctx context.Context, s *session) (wire.Reply, err
 	case wire.Discover, wire.Listen:
 		return wire.Reply{}, wire.Errorf(mcp.METHOD_NOT_FOUND, "%s needs the _meta and headers of revision %s", m.Method, mcp.LATEST_PROTOCOL_VERSION)
 	}
-	params := r.message.Params
-	if params.Get("requestState") != nil {
+	if r.message.RequestState != nil {
 		return wire.Reply{}, errState()
 	}
-	reply, err := r.relay(ctx, params, &legacyClient{session: s, out: r.out, rules: r.rules})
+	reply, err := r.relay(ctx, gateway.Request{Params: r.message.Params, Client: &legacyClient{session: s, out: r.out, rules: r.target.Rules}, Cancel: cancel})
 	if structured := reply.Result.Get("structuredContent"); structured != nil && structured.Kind() != rawjson.Object {
 		reply.Result = reply.Result.With("structuredContent", nil) // this era's clients refuse the whole result
 	}
@@ -64,13 +64,13 @@ func (r *request) answerLegacy(ctx context.Context, s *session) (wire.Reply, err
 
 // initialize answers from what the gateway's own handshake with the upstream taught.
 func (r *request) initialize(ctx context.Context) (wire.Reply, error) {
-	info, err := r.info(ctx)
+	info, err := r.target.Info(ctx, wire.Initialize)
 	if err != nil {
 		return wire.Reply{}, err
 	}
 	version := mcp.NegotiateLegacyVersion(r.message.Params.Get("protocolVersion").Text())
 	return wire.Reply{Result: info.Extra.With("protocolVersion", rawjson.Quote(version)).
-		With("capabilities", serverCapabilities(info.Capabilities, r.rules)).
+		With("capabilities", serverCapabilities(info.Capabilities, r.target.Rules)).
 		With("serverInfo", info.Server)}, nil
 }
 
@@ -90,13 +90,13 @@ func errLogLevel() error {
 
 func (r *request) changeSubscription(ctx context.Context, s *session) error {
 	method, uri := r.message.Method, r.message.Params.Get("uri").Text()
-	if !r.rules.Opens(method) {
+	if !r.target.Rules.Opens(method) {
 		return gate.ErrClosed(method)
 	}
 	if uri == "" {
 		return wire.Errorf(mcp.INVALID_PARAMS, "params.uri must be a resource's URI")
 	}
-	listener, err := s.listen(&r.route)
+	listener, err := s.listen(&r.target.Route)
 	if err != nil {
 		return err
 	}
@@ -115,11 +115,11 @@ func (r *request) takeLegacy(s *session) error {
 	case m.Method == wire.Cancelled:
 		s.cancel(m.Params.Get("requestId"))
 	case m.Method == wire.Initialized, m.Method == wire.Progress: // we shook hands ourselves, and asked for no progress
-	case r.rules.Opens(m.Method):
+	case r.target.Rules.Opens(m.Method):
 		if err := r.takeSlot(); err != nil {
 			return err
 		}
-		if err := r.route.Notify(r.http.Context(), m.Method, m.Params); err != nil {
+		if err := r.target.Route.Notify(r.http.Context(), m.Method, m.Params); err != nil {
 			return rejection{http.StatusBadGateway, err}
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
@@ -16,10 +16,10 @@ import (
 type legacyClient struct {
 	session *session
 	out     *stream
-	rules   *rules.Rules
+	rules   *gate.Rules
 }
 
-func (c *legacyClient) policy() *rules.Rules {
+func (c *legacyClient) policy() *gate.Rules {
 	if c.rules != nil {
 		return c.rules
 	}

@@ -38,7 +38,7 @@ func (r *request) serveModern() (wire.Reply, error) {
 		}
 		return r.runPendingCall(profile, r.discover)
 	}
-	if m.Params.Get("requestState") != nil {
+	if m.RequestState != nil {
 		return r.resume(profile)
 	}
 	return r.relayPendingCall(profile, m.Params)
@@ -48,7 +48,7 @@ func (r *request) serveModern() (wire.Reply, error) {
 // gateway decides from the body alone, but a proxy in front of it may not.
 func (r *request) checkModern() (profile upstream.Profile, err error) {
 	m, header := r.message, r.http.Header
-	meta := m.Params.Get("_meta")
+	meta := m.Meta
 	version, capabilities := meta.Get(mcp.MetaKeyProtocolVersion).Text(), meta.Get(mcp.MetaKeyClientCapabilities)
 	level := meta.Get(mcp.MetaKeyLogLevel)
 	switch {
@@ -66,30 +66,14 @@ func (r *request) checkModern() (profile upstream.Profile, err error) {
 			return profile, errHeader(mcp.HeaderMismatchError{Header: name, Reason: "it is given twice"})
 		}
 	}
-	subject := func() (string, bool) { return wire.Subject(m.Method, m.Params).Text(), true }
+	subject := func() (string, bool) { return m.Subject.Text(), true }
 	if err := mcp.ValidateStandardHeadersFunc(header.Get, version, mcp.MCPMethod(m.Method), subject); err != nil {
 		return profile, errHeader(err)
 	}
-	return upstream.Profile{Capabilities: clientCapabilities(capabilities, r.rules), Info: meta.Get(mcp.MetaKeyClientInfo), LogLevel: level.Text()}, nil
+	return upstream.Profile{Capabilities: clientCapabilities(capabilities, r.target.Rules), Info: meta.Get(mcp.MetaKeyClientInfo), LogLevel: level.Text()}, nil
 }
 
-// checkParamHeaders needs the tool's schema, and so the upstream. It is skipped
-// for a call that the policy refuses anyway, which must neither start the
-// upstream nor learn that a hidden tool exists.
-func (r *request) checkParamHeaders() error {
-	if r.message.Method != wire.CallTool {
-		return nil
-	}
-	call, _, err := r.toolCall(r.message.Params, nil)
-	if err != nil || r.Gate.Refuses(call) {
-		return err
-	}
-	tool, err := r.route.Tool(r.http.Context(), call.Tool)
-	if err != nil {
-		return r.Gate.Fail(wire.CallTool, call, err)
-	} else if tool == nil {
-		return nil
-	}
+func (r *request) checkParamHeaders(tool *upstream.Tool) error {
 	lookup := func(name string) (string, bool) {
 		values := r.http.Header.Values(name)
 		return r.http.Header.Get(name), len(values) == 1
@@ -111,13 +95,13 @@ func errVersion(requested string) error {
 	return rejection{http.StatusBadRequest, err}
 }
 
-func (r *request) discover(ctx context.Context, _ upstream.Client) (wire.Reply, error) {
-	info, err := r.info(ctx)
+func (r *request) discover(ctx context.Context, _ *pendingCall) (wire.Reply, error) {
+	info, err := r.target.Info(ctx, wire.Discover)
 	if err != nil {
 		return wire.Reply{}, err
 	}
 	return wire.Reply{Result: info.Extra.With("supportedVersions", rawjson.Encode(mcp.ValidProtocolVersions)).
-		With("capabilities", serverCapabilities(info.Capabilities, r.rules)).
+		With("capabilities", serverCapabilities(info.Capabilities, r.target.Rules)).
 		WithMeta(mcp.MetaKeyServerInfo, info.Server)}, nil
 }
 

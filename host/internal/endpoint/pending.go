@@ -10,8 +10,8 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
@@ -39,13 +39,13 @@ type pendingCall struct {
 // and the policy of its time.
 type attempt struct {
 	out           *stream
-	rules         *rules.Rules
+	rules         *gate.Rules
 	profile       upstream.Profile
 	progressToken rawjson.Value
 }
 
 func (r *request) asAttempt(profile upstream.Profile) *attempt {
-	return &attempt{r.out, r.rules, profile, r.message.Params.Get("_meta").Get("progressToken")}
+	return &attempt{r.out, r.target.Rules, profile, r.message.Meta.Get("progressToken")}
 }
 
 type inputRequest struct {
@@ -60,24 +60,21 @@ func (r *request) relayPendingCall(profile upstream.Profile, params rawjson.Valu
 	if err := r.takeSlot(); err != nil {
 		return wire.Reply{}, err
 	}
-	if err := r.checkParamHeaders(); err != nil {
-		return wire.Reply{}, err
-	}
-	return r.runPendingCall(profile, func(ctx context.Context, client upstream.Client) (wire.Reply, error) {
-		return r.relay(ctx, params, client)
+	return r.runPendingCall(profile, func(ctx context.Context, e *pendingCall) (wire.Reply, error) {
+		return r.relay(ctx, gateway.Request{Params: params, Client: e, Cancel: e.cancel})
 	})
 }
 
-func (r *request) runPendingCall(profile upstream.Profile, work func(context.Context, upstream.Client) (wire.Reply, error)) (wire.Reply, error) {
+func (r *request) runPendingCall(profile upstream.Profile, work func(context.Context, *pendingCall) (wire.Reply, error)) (wire.Reply, error) {
 	ctx, cancel := context.WithCancelCause(r.grantState.ctx)
 	e := &pendingCall{method: r.message.Method, claim: &r.claim, cancel: cancel, inputRequests: make(chan *inputRequest), done: make(chan struct{})}
 	e.attempt.Store(r.asAttempt(profile))
-	set := r.set
-	set.Hold()
+	caller := r.caller
+	caller.Hold()
 	e.claim.Keep()
 	r.pendingCalls.Go(func() {
 		defer close(e.done)
-		defer set.Release()
+		defer caller.Release()
 		defer e.claim.Release()
 		defer cancel(nil)
 		e.reply, e.err = work(ctx, e)
@@ -145,7 +142,7 @@ func (r *request) digest() string {
 		defer r.grantState.working.Unlock()
 	}
 	m := r.message
-	return rawjson.Digest(rawjson.Quote(m.Method), wire.Subject(m.Method, m.Params), m.Params.Get("arguments"))
+	return rawjson.Digest(rawjson.Quote(m.Method), m.Subject, m.Arguments)
 }
 
 func errState() error {
@@ -156,7 +153,7 @@ func errState() error {
 // upstream can still take up its own state, as a new call that is charged again.
 func (r *request) resume(profile upstream.Profile) (wire.Reply, error) {
 	params := r.message.Params
-	state := r.decrypt(r.unseal(sealedState, params.Get("requestState").Text()))
+	state := r.decrypt(r.unseal(sealedState, r.message.RequestState.Text()))
 	expires, _ := strconv.ParseInt(string(state.Get("expires")), 10, 64)
 	if state == nil || state.Get("request").Text() != r.digest() || time.Now().Unix() > expires {
 		return wire.Reply{}, errState()
@@ -175,26 +172,19 @@ func (r *request) resume(profile upstream.Profile) (wire.Reply, error) {
 		return reply, nil
 	}
 	e.attempt.Store(r.asAttempt(profile))
-	e.pending.answers <- params.Get("inputResponses")
+	e.pending.answers <- r.message.InputResponses
 	return r.attend(e)
 }
 
 func (r *request) judgeRetry(e *pendingCall) (_ wire.Reply, refused bool) {
-	if err := checkInputRequests(e.pending.Requests, e.Profile().Capabilities, r.rules); err != nil {
+	if err := checkInputRequests(e.pending.Requests, e.Profile().Capabilities, r.target.Rules); err != nil {
 		return wire.Failure(err), true // the policy has closed what was asked
 	}
-	if method := r.message.Method; method != wire.CallTool {
-		return wire.Failure(gate.ErrClosed(method)), !r.rules.Opens(method)
-	}
-	call, route, err := r.toolCall(r.message.Params, nil)
-	if err == nil {
-		err = r.checkParamHeaders()
-	}
+	reply, err := r.relay(r.http.Context(), gateway.Request{Resumes: true, Cancel: e.cancel})
 	if err != nil {
-		return wire.Failure(err), true
+		reply = wire.Failure(err)
 	}
-	defer route.Untie()
-	return r.Gate.Resume(r.http.Context(), call)
+	return reply, reply.Result != nil || reply.Error != nil
 }
 
 func (e *pendingCall) Profile() upstream.Profile { return e.attempt.Load().profile }

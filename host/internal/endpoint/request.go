@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
-	"github.com/toolgate-mcp/toolgate/host/internal/policy/pin"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire/budget"
@@ -22,19 +19,15 @@ import (
 type request struct {
 	*Endpoint
 	http   *http.Request
-	client string // the remote address
 	out    *stream
-	set    *rules.Set // nil once it has been let go
+	config *config.Config
 
-	settings   *config.Config // the Set's, for a pending call that outlives the request
 	grant      *grant.Grant
-	rules      *rules.Rules
-	pins       *pin.Pins
-	timeout    time.Duration // the upstream's
+	caller     *gateway.Caller // nil once it has been let go
+	target     *gateway.Target
 	grantState *grantState
-	route      upstream.Route
 
-	message *wire.Message
+	message *wire.ClientMessage
 	modern  bool
 	hasSlot bool
 	large   bool
@@ -42,11 +35,11 @@ type request struct {
 	resumed *budget.Claim // of the pending call that this request took up
 }
 
-// releaseSet is also called early by streams that outlive reloads.
-func (r *request) releaseSet() {
-	if r.set != nil {
-		r.set.Release()
-		r.set = nil
+// releaseCaller is also called early by streams that outlive reloads.
+func (r *request) releaseCaller() {
+	if r.caller != nil {
+		r.caller.Release()
+		r.caller = nil
 	}
 }
 
@@ -54,25 +47,14 @@ func (r *request) post() (wire.Reply, error) {
 	if err := r.read(); err != nil {
 		return wire.Reply{}, err
 	}
-	serve := r.serveLegacy
 	if r.modern = r.isModern(); r.modern {
-		serve = r.serveModern
+		return r.serveModern()
 	}
-	reply, err := serve()
-	if method := r.message.Method; method != wire.CallTool && upstream.NoRoom(err) { // an agent may never get as far as a call
-		err = r.Gate.Fail(method, r.otherRequest(), err)
-	}
-	return reply, err
-}
-
-// otherRequest is a request that is not a tool call, as the gate sees it.
-func (r *request) otherRequest() *gate.Call {
-	subject := wire.Subject(r.message.Method, r.message.Params).Text()
-	return &gate.Call{Tool: subject, Grant: r.grant, Rules: r.rules, Session: r.route.Session, Client: r.client}
+	return r.serveLegacy()
 }
 
 func (r *request) isModern() bool {
-	return r.message.Params.Get("_meta").Get(mcp.MetaKeyProtocolVersion) != nil ||
+	return r.message.Meta.Get(mcp.MetaKeyProtocolVersion) != nil ||
 		r.http.Header.Get(mcp.HeaderProtocolVersion) >= mcp.ProtocolVersion20260728 && r.message.Method != wire.Initialize
 }
 
@@ -111,40 +93,25 @@ func emptyStatus(method string) int {
 }
 
 // relay serves the requests that mean the same in both eras.
-func (r *request) relay(ctx context.Context, params rawjson.Value, client upstream.Client) (wire.Reply, error) {
-	if params.Get("inputResponses") != nil && !opensInputRequests(r.rules) {
-		params = params.With("inputResponses", nil)
+func (r *request) relay(ctx context.Context, call gateway.Request) (_ wire.Reply, err error) {
+	m := r.message
+	if m.InputResponses != nil && !opensInputRequests(r.target.Rules) {
+		call.Params = call.Params.With("inputResponses", nil)
 	}
-	switch method := r.message.Method; {
-	case method == wire.CallTool:
-		return r.callTool(ctx, params, client)
-	case method == wire.ListTools:
-		return r.listTools(ctx, params, client)
-	case !isListing(method):
-		return r.Gate.Request(ctx, method, r.otherRequest(), func(ctx context.Context) (wire.Reply, error) { return r.route.Do(ctx, method, params, client) })
-	case !r.rules.Opens(method):
-		return wire.Reply{}, gate.ErrClosed(method)
+	switch call.Method, call.Done = m.Method, r.http.Context().Done(); m.Method {
+	case wire.ListTools:
+		return r.listTools(ctx, call.Params, call.Client)
+	case wire.CallTool:
+		if call.Subject, call.Arguments, err = m.ToolCall(); err != nil {
+			return wire.Reply{}, err
+		}
+		if r.modern {
+			call.Verify = r.checkParamHeaders
+		}
 	default:
-		return r.route.Do(ctx, method, params, client)
+		call.Subject = m.Subject.Text()
 	}
-}
-
-// isListing is true of what clients ask for by themselves, which a freeze leaves and the log omits.
-func isListing(method string) bool {
-	switch mcp.MCPMethod(method) {
-	case mcp.MethodPromptsList, mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList, mcp.MethodCompletionComplete:
-		return true
-	}
-	return false
-}
-
-// info is what the upstream says of itself. A closed one is not started, but its clients
-// may connect, so that they hear when it opens.
-func (r *request) info(ctx context.Context) (upstream.Info, error) {
-	if r.rules.Fault == nil {
-		return r.route.Info(ctx)
-	}
-	return upstream.Info{Server: r.Upstreams.Identity(), Capabilities: rawjson.Empty, Extra: rawjson.Empty}, nil
+	return r.target.Call(ctx, call)
 }
 
 // listTools answers with one page, so that no page can escape the filter.
@@ -152,21 +119,15 @@ func (r *request) listTools(ctx context.Context, params rawjson.Value, client up
 	if cursor := params.Get("cursor"); !cursor.Missing() && string(cursor) != `""` {
 		return wire.Reply{}, wire.Errorf(mcp.INVALID_PARAMS, "the gateway lists all tools on one page, so it has issued no cursor")
 	}
-	if r.rules.Fault != nil {
-		return wire.Reply{}, wire.Errorf(wire.CodeUnavailable, "this grant's rules do not load; the operator can see why in 'toolgate status'")
-	}
-	listing, err := r.route.Tools(ctx, params, client)
+	shown, extra, err := r.target.Tools(ctx, params, client)
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	shown := []rawjson.Value{}
-	for _, tool := range listing.Tools {
-		if r.rules.Lists(tool.Name) && (r.pins == nil || r.pins.Holds(tool.Name, tool.Definition)) {
-			shown = append(shown, r.forEra(tool.Definition))
-		}
+	for i, definition := range shown {
+		shown[i] = r.forEra(definition)
 	}
 	// The policy can change at any time, so the upstream's promise of freshness is not ours.
-	return wire.Reply{Result: listing.Extra.With("ttlMs", nil).With("tools", rawjson.ListOf(shown))}, nil
+	return wire.Reply{Result: extra.With("ttlMs", nil).With("tools", rawjson.ListOf(shown))}, nil
 }
 
 // forEra drops an output schema for anything but an object, on which legacy

@@ -85,7 +85,7 @@ func (r *request) joinSession(id string) (*session, error) {
 	if s.ended {
 		return nil, errNoSession()
 	}
-	s.lastUsed, r.route.Session = time.Now(), s.name
+	s.lastUsed, r.target.Route.Session = time.Now(), s.name
 	return s, nil
 }
 
@@ -133,7 +133,7 @@ func (r *request) endSession() error {
 		return err
 	}
 	s.close()
-	r.Upstreams.EndSession(s.name)
+	r.Pool.EndSession(s.name)
 	return nil
 }
 
@@ -156,7 +156,7 @@ func (r *request) openSessionStream() error {
 	if err := r.takeSlot(); err != nil {
 		return err
 	}
-	if _, err := s.listen(&r.route); err != nil {
+	if _, err := s.listen(&r.target.Route); err != nil {
 		return err
 	}
 	s.mu.Lock()

@@ -28,7 +28,7 @@ func (r *request) subscribe() (wire.Reply, error) {
 		return wire.Reply{}, reject(http.StatusBadRequest, mcp.INVALID_PARAMS, "params.notifications must be an object")
 	}
 	s := &subscription{grantState: r.grantState, id: r.message.ID, out: r.out}
-	listener, err := r.route.Listen(s)
+	listener, err := r.target.Route.Listen(s)
 	if err != nil {
 		return wire.Reply{}, err
 	}
@@ -49,11 +49,11 @@ func (r *request) subscribe() (wire.Reply, error) {
 
 // grantFilter is the part of a filter that the upstream offers and the policy opens.
 func (r *request) grantFilter(filter rawjson.Value, listener *upstream.Listener) (granted rawjson.Value, methods map[string]bool, err error) {
-	info, err := r.info(r.http.Context())
+	info, err := r.target.Info(r.http.Context(), wire.Listen)
 	if err != nil {
 		return nil, nil, err
 	}
-	offered := serverCapabilities(info.Capabilities, r.rules)
+	offered := serverCapabilities(info.Capabilities, r.target.Rules)
 	granted, methods = rawjson.Empty, map[string]bool{}
 	for _, change := range wire.ListChanges {
 		if filter.Get(change.Filter).True() && offered.Get(change.Capability).Get("listChanged").True() {

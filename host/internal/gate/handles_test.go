@@ -1,16 +1,10 @@
 package gate
 
 import (
-	"log/slog"
 	"testing"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/grant"
-	"github.com/toolgate-mcp/toolgate/host/internal/handle"
-	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -22,22 +16,14 @@ func TestACreateOverItsLimitWritesNothing(t *testing.T) {
 		t.Fatal(problems, err)
 	}
 	defer s.Close()
-	now, between := time.Now(), func() {}
-	g := &Gate{
-		Counters: limit.Scratch(func() time.Time { return now }),
-		Handles:  &handle.Registry{Store: s, Now: func() time.Time { between(); return now }},
-		Log:      slog.New(slog.DiscardHandler), Now: time.Now,
-	}
+	m := &machine{store: s, target: &Target{Rules: &Rules{Policy: p}}, now: time.Now()}
+	m.open()
 	create := func(name string, want policy.Code, writes bool) {
 		t.Helper()
 		before, _ := s.Version(t.Context(), "handles")
-		call := g.begin(&Call{
-			Tool: "make", Arguments: rawjson.Empty.With("name", rawjson.Quote(name)),
-			Grant: &grant.Grant{ID: "a"}, Rules: &rules.Rules{Policy: p},
-		})
 		var got policy.Code
-		if r := call.admit(t.Context()); r != nil {
-			got = r.Code
+		if _, denial := m.gate.Admit(t.Context(), m.evaluate(t.Context(), attempt{grant: "a", tool: "make", name: name})); denial != nil {
+			got = denial.Code
 		}
 		if after, _ := s.Version(t.Context(), "handles"); got != want || (after != before) != writes {
 			t.Errorf("%s: got %q, want %q; wrote: %v", name, got, want, after != before)
@@ -47,8 +33,7 @@ func TestACreateOverItsLimitWritesNothing(t *testing.T) {
 	create("second", policy.RateLimited, false)
 	create("first", policy.ArgumentDenied, false) // handles still come before limits
 
-	later := now.Add(2 * time.Hour)
-	between = func() { now = later }
+	m.now = m.now.Add(2 * time.Hour)
 	create("as the quota returns", "", true)
 	create("after that", policy.RateLimited, false)
 }

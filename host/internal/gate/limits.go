@@ -8,88 +8,68 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
-// reserve takes from all of the call's counters, or from none. A dry run takes nothing.
-func (p *passage) reserve(ctx context.Context, dry bool) *refusal {
-	charges, denial := p.Rules.Charges(&p.judged)
-	if denial != nil || len(charges) == 0 || p.resumed {
-		return byPolicy(denial)
+// checkLimits works out the charges. Whether they fit is looked up only where that spares a
+// limited caller's plugins, since Admit finds out anyway and a shared store is a round trip away.
+func (d *Decision) checkLimits(ctx context.Context) *Denial {
+	charges, denial := d.Target.Rules.Charges(&d.judged)
+	if d.charges, d.wanted, d.looked = nil, nil, false; denial != nil || d.Resumes {
+		return d.enforce(byPolicy(denial))
 	}
-	wanted := make([]limit.Charge, len(charges))
+	d.charges, d.wanted = charges, make([]limit.Charge, len(charges))
 	for i, charge := range charges {
-		wanted[i] = p.counter(p.Call, charge.Limit)
-		wanted[i].Amount = charge.Amount
+		d.wanted[i] = d.gate.counter(d.Target, d.Grant, d.Session, charge.Limit)
+		d.wanted[i].Amount = charge.Amount
 	}
-	if dry {
-		return p.previewReserve(ctx, charges, wanted)
+	if len(d.Target.Rules.Plugins(d.Tool)) > 0 || d.Target.Rules.Report {
+		return d.lookAtLimits(ctx)
 	}
-	reservation, exceeded, err := p.Counters.Reserve(ctx, wanted)
-	if err != nil {
-		return p.unavailable("count the call against its limits", err)
-	}
-	if exceeded != nil {
-		r := byPolicy(charges[exceeded.Index].Denial(p.Tool, exceeded.RetryAfter))
-		r.retryAfter = exceeded.RetryAfter
-		return r
-	}
-	p.reservation = &reservation
 	return nil
 }
 
-// previewReserve is reserve without the taking.
-func (p *passage) previewReserve(ctx context.Context, charges []policy.Charge, wanted []limit.Charge) *refusal {
-	used, err := p.Counters.Usage(ctx, wanted)
+func (d *Decision) lookAtLimits(ctx context.Context) *Denial {
+	if d.looked || len(d.wanted) == 0 {
+		return nil
+	}
+	d.looked = true
+	denial := d.enforce(d.overLimit(d.gate.Counters.Check(ctx, d.wanted)))
+	if denial != nil {
+		d.Stage = AtLimits
+	}
+	return denial
+}
+
+func (d *Decision) overLimit(exceeded *limit.Exceeded, err error) *Denial {
 	if err != nil {
-		return p.unavailable("read its counters", err)
+		return d.unavailable("count the call against its limits", err)
+	} else if exceeded == nil {
+		return nil
 	}
-	for i, charge := range charges {
-		if charge.Amount > charge.Limit.Max-used[i] {
-			r := byPolicy(charge.Denial(p.Tool, charge.Limit.Window))
-			r.Reason += " (That wait is the most that it can be.)"
-			return r
-		}
-	}
-	return nil
+	denial := byPolicy(d.charges[exceeded.Index].Denial(d.Tool, exceeded.RetryAfter))
+	denial.retryAfter = exceeded.RetryAfter
+	return denial
 }
 
 // counter names the counter behind a limit. The keys are stored, so their form
 // is part of the data format.
-func (g *Gate) counter(c *Call, l *policy.Limit) limit.Charge {
+func (g *Gate) counter(target *Target, holder *grant.Grant, session string, l *policy.Limit) limit.Charge {
 	var owner, minter string
 	switch l.Scope {
 	case policy.ScopeGrant:
-		owner = c.Grant.ID
+		owner = holder.ID
 	case policy.ScopeSession:
-		if owner = c.Grant.ID + "/" + c.Session; c.Session != "" {
-			minter = c.Grant.ID
+		if owner = holder.ID + "/" + session; session != "" {
+			minter = holder.ID
 		}
 	case policy.ScopePolicy:
-		if owner = c.Rules.Source; g.PolicyRoot != "" {
+		if owner = target.Rules.Source; g.PolicyRoot != "" {
 			owner = strings.TrimPrefix(owner, g.PolicyRoot+"/")
 		}
 	case policy.ScopeServer:
-		owner = c.Grant.Upstream
+		owner = target.Upstream
 	}
-	return limit.Charge{
-		Key:    string(l.Scope) + "\x00" + owner + "\x00" + l.Counter,
-		Window: l.Window,
-		Max:    l.Max,
-		Minter: minter,
-	}
-}
-
-// refund gives back the quota and capacity of a call that certainly did not reach the upstream.
-func (p *passage) refund(ctx context.Context) {
-	p.cancelHandles(ctx)
-	if p.reservation == nil {
-		return
-	}
-	if err := p.Counters.Refund(context.WithoutCancel(ctx), *p.reservation); err != nil {
-		p.Log.Warn("a call that did not run stays charged", "grant", p.Grant.Name, "error", err)
-	}
-	p.reservation = nil
+	return limit.Charge{Key: string(l.Scope) + "\x00" + owner + "\x00" + l.Counter, Window: l.Window, Max: l.Max, Minter: minter}
 }
 
 // Quota is how much of a counter is used.
@@ -103,14 +83,13 @@ type Quota struct {
 
 // Quotas is a grant's use of its policy's counters. Those of sessions are left
 // out, since a grant has many.
-func (g *Gate) Quotas(ctx context.Context, grant *grant.Grant, r *rules.Rules) ([]Quota, error) {
-	call := &Call{Grant: grant, Rules: r}
+func (g *Gate) Quotas(ctx context.Context, target *Target, holder *grant.Grant) ([]Quota, error) {
 	var quotas []Quota
 	var counters []limit.Charge
-	for _, limit := range r.Limits() {
-		quota := Quota{Counter: limit.Counter, Scope: limit.Scope, Window: int64(limit.Window.Seconds()), Max: limit.Max}
-		if limit.Scope != policy.ScopeSession && !slices.Contains(quotas, quota) {
-			quotas, counters = append(quotas, quota), append(counters, g.counter(call, limit))
+	for _, l := range target.Rules.Limits() {
+		quota := Quota{Counter: l.Counter, Scope: l.Scope, Window: int64(l.Window.Seconds()), Max: l.Max}
+		if l.Scope != policy.ScopeSession && !slices.Contains(quotas, quota) {
+			quotas, counters = append(quotas, quota), append(counters, g.counter(target, holder, "", l))
 		}
 	}
 	used, err := g.Counters.Usage(ctx, counters)

@@ -14,14 +14,13 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
+	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/schema"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 	"pgregory.net/rapid"
 )
@@ -43,10 +42,11 @@ type attempt struct{ grant, tool, name, fate string }
 
 // machine is a gate on a fake clock, beside a model of what its upstream has seen.
 type machine struct {
-	gate  *Gate
-	store *store.Store
-	rules *rules.Rules
-	now   time.Time
+	gate   *Gate
+	store  *store.Store
+	target *Target
+	slow   []func(*rapid.T) // calls that have been evaluated, and will be admitted late
+	now    time.Time
 
 	logFails bool
 	records  []audit.Decision
@@ -110,7 +110,7 @@ func (m *machine) state(t *rapid.T) string {
 }
 
 func (m *machine) used(t *rapid.T, name string) map[int64]int64 {
-	quotas, err := m.gate.Quotas(t.Context(), &grant.Grant{Name: name, ID: name}, m.rules)
+	quotas, err := m.gate.Quotas(t.Context(), m.target, &grant.Grant{ID: name})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -150,9 +150,20 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 			m.call(t, drawAttempt(t))
 			m.logFails = false
 		},
+		"begin a slow call": func(t *rapid.T) {
+			a := drawAttempt(t)
+			d := m.evaluate(t.Context(), a)
+			m.slow = append(m.slow, func(t *rapid.T) { m.admit(t, a, d) })
+		},
+		"end the slow calls": func(t *rapid.T) {
+			for _, end := range m.slow {
+				end(t)
+			}
+			m.slow = nil
+		},
 		"preview": func(t *rapid.T) {
 			before := m.state(t)
-			if m.preview(t, drawAttempt(t)); m.state(t) != before {
+			if m.evaluate(t.Context(), drawAttempt(t)).Steps(t.Context()); m.state(t) != before {
 				t.Fatalf("a preview changed %s to %s", before, m.state(t))
 			}
 		},
@@ -192,7 +203,7 @@ func TestTheGateKeepsItsPromisesUnderAnySequenceOfCalls(t *testing.T) {
 		}
 		defer s.Close()
 		m := &machine{
-			store: s, rules: &rules.Rules{Policy: p}, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
+			store: s, target: &Target{Rules: &Rules{Policy: p}, ApprovalExpiry: time.Hour, MaxPending: 3}, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 			sent: map[[2]string]int64{}, boxes: map[[2]string]bool{}, approved: map[string]bool{},
 		}
 		m.open()
@@ -200,31 +211,36 @@ func TestTheGateKeepsItsPromisesUnderAnySequenceOfCalls(t *testing.T) {
 	})
 }
 
-// The rest drives the gate.
-
-var errNotSent = ErrNotSent
+var errNotSent = errors.New("it was not sent")
 
 func (m *machine) open() {
 	now := func() time.Time { return m.now }
 	m.gate = &Gate{
-		Counters: store.ScratchCounters(now), Handles: &handle.Registry{Store: m.store, Now: now}, Approvals: &approval.Desk{Store: m.store, Now: now},
-		Opened: func(*approval.Request) {}, Audit: m, Log: slog.New(slog.DiscardHandler), Now: now,
+		Counters: limit.Scratch(now), Handles: &handle.Registry{Store: m.store, Now: now}, Approvals: &approval.Desk{Store: m.store, Now: now},
+		Frozen: func(*grant.Grant) *grant.Freeze { return nil }, Audit: m, Log: slog.New(slog.DiscardHandler), Now: now,
 	}
 }
 
-type fakeUpstream func() (wire.Reply, error)
+type toolless struct{}
 
-func (fakeUpstream) Definition(context.Context, string) (*upstream.Tool, error)   { return nil, nil }
-func (fakeUpstream) Process(context.Context) (string, error)                      { return "p", nil }
-func (u fakeUpstream) Forward(context.Context, rawjson.Value) (wire.Reply, error) { return u() }
+func (toolless) Tool(context.Context, string) (rawjson.Value, *schema.Schema, error) {
+	return nil, nil, nil
+}
+func (toolless) Process(context.Context) (string, error) { return "p", nil }
 
-func (m *machine) prepare(t *rapid.T, a attempt) *Call {
-	return &Call{
-		Tool: a.tool, Arguments: rawjson.Empty.With("name", rawjson.Quote(a.name)), Grant: &grant.Grant{Name: a.grant, ID: a.grant}, Rules: m.rules,
-		Upstream: fakeUpstream(func() (wire.Reply, error) { return m.forward(t, a, strconv.Itoa(len(m.records)-1)) }),
-		Lifetime: t.Context(), Waiting: t.Context(), Stopping: t.Context(), Approval: config.Approvals{Expiry: time.Hour, MaxPending: 3},
-	}
+func (m *machine) evaluate(ctx context.Context, a attempt) *Decision {
+	call := Call{Tool: a.tool, Arguments: rawjson.Empty.With("name", rawjson.Quote(a.name)), Grant: &grant.Grant{Name: a.grant, ID: a.grant}}
+	return m.gate.Evaluate(ctx, m.target, call, toolless{})
 }
 
-func (m *machine) call(t *rapid.T, a attempt)    { _, _ = m.gate.Call(t.Context(), m.prepare(t, a)) }
-func (m *machine) preview(t *rapid.T, a attempt) { m.gate.Preview(t.Context(), m.prepare(t, a)) }
+func (m *machine) call(t *rapid.T, a attempt) { m.admit(t, a, m.evaluate(t.Context(), a)) }
+
+func (m *machine) admit(t *rapid.T, a attempt, d *Decision) {
+	admission, denial := m.gate.Admit(t.Context(), d)
+	if denial != nil {
+		m.gate.Refuse(t.Context(), d, denial)
+		return
+	}
+	reply, err := m.forward(t, a, d.Record.ID)
+	_, _ = m.gate.Finish(t.Context(), admission, Result{Reply: reply, Err: err, NotSent: errors.Is(err, errNotSent)})
+}

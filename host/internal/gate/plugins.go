@@ -2,15 +2,24 @@ package gate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
+
+// PluginRun is one question that was put to a plugin.
+type PluginRun struct {
+	Name    string
+	Outcome string // allow, deny, ask or failed
+	Took    time.Duration
+}
 
 type checkFunc func(context.Context, *plugin.Input) (plugin.Verdict, error)
 
@@ -20,123 +29,106 @@ type verdict struct {
 	kept string
 }
 
-// refusal is opening, and then the plugin's reason.
-func (v verdict) refusal(code policy.Code, rule, opening string) *refusal {
+// denial is opening, and then the plugin's reason.
+func (v verdict) denial(code policy.Code, rule, opening string) *Denial {
 	because := func(reason string) string {
 		if reason == "" {
 			return opening + "."
 		}
 		return opening + ": " + reason
 	}
-	return &refusal{Denial: policy.Denial{Code: code, Rule: rule, Reason: because(v.Reason)}, kept: because(v.kept)}
+	return &Denial{Denial: policy.Denial{Code: code, Rule: rule, Reason: because(v.Reason)}, kept: because(v.kept)}
 }
 
 // consult shows a plugin the call, and the result if there is one.
-func (p *passage) consult(ctx context.Context, use *policy.PluginUse, check checkFunc, result rawjson.Value) (verdict, error) {
+func (d *Decision) consult(ctx context.Context, use *policy.PluginUse, check checkFunc, result rawjson.Value) (verdict, error) {
 	in := &plugin.Input{
-		Tool: p.Tool, Arguments: p.judged.Arguments, Upstream: p.Grant.Upstream,
-		Grant: p.Grant.Name, Labels: p.Grant.Labels, Time: p.Now(), Handle: p.namedHandle(), Result: result, Scrub: p.scrub,
+		Tool: d.Tool, Arguments: d.judged.Arguments, Upstream: d.Target.Upstream,
+		Grant: d.Grant.Name, Labels: d.Grant.Labels, Time: d.gate.Now(), Result: result, Scrub: d.scrub,
+	}
+	if d.claim != nil && d.claim.Named != nil {
+		in.Handle = rawjson.Empty.With("id", rawjson.Quote(d.claim.Named.IDs[0])).With("attributes", d.claim.Named.Attributes)
 	}
 	said, err := check(ctx, in)
-	outcome := "failed"
+	run := PluginRun{use.Name, "failed", d.gate.Now().Sub(in.Time)}
 	if err == nil {
-		outcome = [...]string{plugin.Deny: "deny", plugin.Allow: "allow", plugin.Ask: "ask"}[said.Decision]
+		run.Outcome = [...]string{plugin.Deny: "deny", plugin.Allow: "allow", plugin.Ask: "ask"}[said.Decision]
 	}
-	if !p.dry {
-		p.Metrics.Plugin(use.Name, outcome, p.Now().Sub(in.Time))
-	}
-	if err != nil || said.Decision == plugin.Allow {
+	if d.Plugins = append(d.Plugins, run); err != nil || said.Decision == plugin.Allow {
 		return verdict{Verdict: said}, err
 	}
-	return verdict{said, p.reasonToKeep(ctx, check, *in, said.Reason)}, nil
+	return verdict{said, d.reasonToKeep(ctx, check, *in, said.Reason)}, nil
 }
 
-// runPlugins stops at a refusal, or at a replacement of the arguments, which
+// checkPlugins stops at a denial, or at a replacement of the arguments, which
 // everything but its author must then judge afresh.
-func (p *passage) runPlugins(ctx context.Context) (rewritten bool, _ *refusal) {
-	if p.Omit.Plugins {
-		return false, nil
-	}
-	p.asker = nil
-	for _, use := range p.Rules.Plugins(p.Tool) {
-		if use == p.rewriter {
+func (d *Decision) checkPlugins(ctx context.Context) *Denial {
+	d.Approval = nil
+	for _, use := range d.Target.Rules.Plugins(d.Tool) {
+		if use == d.rewriter {
 			continue
 		}
-		verdict, err := p.consult(ctx, use, p.Rules.Plugin(use).Check, nil)
+		verdict, err := d.consult(ctx, use, d.Target.Rules.Modules[use].Check, nil)
 		replaces := err == nil && verdict.Decision == plugin.Allow && verdict.Arguments != nil &&
-			!bytes.Equal(verdict.Arguments, p.judged.Arguments)
-		if replaces && p.rewriter == nil {
-			p.judged.Arguments, p.rewriter = verdict.Arguments, use
-			return true, nil
+			!bytes.Equal(verdict.Arguments, d.judged.Arguments)
+		if replaces && d.rewriter == nil {
+			d.judged.Arguments, d.rewriter = verdict.Arguments, use
+			return nil
 		}
 		if replaces {
-			err = fmt.Errorf("it replaced arguments that plugin %q had already replaced", p.rewriter.Name)
+			err = fmt.Errorf("it replaced arguments that plugin %q had already replaced", d.rewriter.Name)
 		}
-		if r := p.enforce(p.heed(use, verdict, err)); r != nil {
-			return false, r
+		if denial := d.enforce(d.heed(use, verdict, err)); denial != nil {
+			return denial
 		}
 	}
-	return false, nil
+	return nil
 }
 
-func (p *passage) heed(use *policy.PluginUse, verdict verdict, err error) *refusal {
+func (d *Decision) heed(use *policy.PluginUse, verdict verdict, err error) *Denial {
 	switch {
 	case err != nil:
-		r := refuse(policy.PluginFailed, use.Rule, "plugin %s could not judge this call to %s, so it was not run. Tell the operator if this happens again.", use.Name, p.Tool)
-		return p.pluginFailed(r, use, err)
+		failed := deny(policy.PluginFailed, use.Rule, "plugin %s could not judge this call to %s, so it was not run. Tell the operator if this happens again.", use.Name, d.Tool)
+		return d.pluginFailed(failed, use, err)
 	case verdict.Decision == plugin.Allow:
 		return nil
 	case verdict.Decision == plugin.Ask:
-		if p.asker == nil {
-			p.asker = refuse(policy.ApprovalPending, use.Rule, "%s", verdict.kept)
-		}
+		d.Approval = cmp.Or(d.Approval, d.pending(use.Rule, verdict.kept))
 		return nil
 	}
-	return verdict.refusal(policy.PluginDenied, use.Rule, "plugin "+use.Name+" refused "+p.Tool)
+	return verdict.denial(policy.PluginDenied, use.Rule, "plugin "+use.Name+" refused "+d.Tool)
 }
 
-func (p *passage) pluginFailed(r *refusal, use *policy.PluginUse, err error) *refusal {
-	r.cause = errors.New(p.scrub(err.Error())) // which may quote a malformed verdict
-	p.Log.Warn("plugin failed", "plugin", use.Name, "grant", p.Grant.Name, "error", r.cause)
-	return r
+func (d *Decision) pluginFailed(denial *Denial, use *policy.PluginUse, err error) *Denial {
+	denial.cause = errors.New(d.scrub(err.Error())) // which may quote a malformed verdict
+	d.gate.Log.Warn("plugin failed", "plugin", use.Name, "grant", d.Grant.Name, "error", denial.cause)
+	return denial
 }
 
-// checkReply shows plugins a JSON-RPC error as a failed result, since its text
-// can hold whatever a result can.
-func (p *passage) checkReply(ctx context.Context, reply wire.Reply) (wire.Reply, *refusal) {
-	result := reply.Result
-	if reply.Error != nil {
-		result = failedResult(string(reply.Error))
-	}
-	checked, withheld := p.checkResult(ctx, result)
-	if bytes.Equal(checked, result) {
-		return reply, nil
-	}
-	return wire.Reply{Result: checked}, withheld
-}
-
-// checkResult shows the result to each plugin that judges results, each getting
-// what the last one left. Nothing is sent on before they have all seen it.
-func (p *passage) checkResult(ctx context.Context, result rawjson.Value) (rawjson.Value, *refusal) {
+// checkResult shows the reply to each plugin that judges results, each getting what the last one
+// left. A JSON-RPC error is shown as a failed result, since its text can hold whatever a result can.
+func (a *Admission) checkResult(ctx context.Context, reply wire.Reply) (wire.Reply, *Denial) {
 	const withheld = "%s ran and was charged, but its result is withheld. Plugin %s %s"
-	for _, use := range p.Rules.Plugins(p.Tool) {
-		loaded := p.Rules.Plugin(use)
-		if !loaded.ChecksResults() {
+	for _, use := range a.Target.Rules.Plugins(a.Tool) {
+		module, result := a.Target.Rules.Modules[use], reply.Result
+		if !module.ChecksResults() {
 			continue
 		}
-		var r *refusal
-		switch verdict, err := p.consult(ctx, use, loaded.CheckResult, result); {
-		case err != nil:
-			r = p.pluginFailed(refuse(policy.ResultWithheld, use.Rule, withheld, p.Tool, use.Name, "could not judge it. Do not simply repeat the call."), use, err)
-		case verdict.Decision != plugin.Allow:
-			r = verdict.refusal(policy.ResultWithheld, use.Rule, fmt.Sprintf(withheld, p.Tool, use.Name, "refused it"))
-		case verdict.Result != nil && !bytes.Equal(verdict.Result, result):
-			result, p.redactors = verdict.Result, append(p.redactors, use.Name)
-			p.Metrics.Redaction(use.Name)
+		if reply.Error != nil {
+			result = failedResult(string(reply.Error))
 		}
-		if p.enforce(r) != nil {
-			return nil, r
+		var denial *Denial
+		switch verdict, err := a.consult(ctx, use, module.CheckResult, result); {
+		case err != nil:
+			denial = a.pluginFailed(deny(policy.ResultWithheld, use.Rule, withheld, a.Tool, use.Name, "could not judge it. Do not simply repeat the call."), use, err)
+		case verdict.Decision != plugin.Allow:
+			denial = verdict.denial(policy.ResultWithheld, use.Rule, fmt.Sprintf(withheld, a.Tool, use.Name, "refused it"))
+		case verdict.Result != nil && !bytes.Equal(verdict.Result, result):
+			reply, a.Outcome.Redacted = wire.Reply{Result: verdict.Result}, append(a.Outcome.Redacted, use.Name)
+		}
+		if a.enforce(denial) != nil {
+			return wire.Reply{}, denial
 		}
 	}
-	return result, nil
+	return reply, nil
 }

@@ -20,13 +20,13 @@ const (
 )
 
 // scrub keeps redacted arguments out of the logs when a plugin prints them.
-func (p *passage) scrub(text string) string { return diag.Blanker(p.quotedIn(text)).Replace(text) }
+func (d *Decision) scrub(text string) string { return diag.Blanker(d.quotedIn(text)).Replace(text) }
 
 // reasonToKeep is a plugin's reason without the redacted arguments that it quotes. An
 // agent could blank any words by sending them as such an argument, so the plugin is
 // asked again without them: what it still says is its own.
-func (p *passage) reasonToKeep(ctx context.Context, check checkFunc, in plugin.Input, reason string) string {
-	quoted := p.quotedIn(reason)
+func (d *Decision) reasonToKeep(ctx context.Context, check checkFunc, in plugin.Input, reason string) string {
+	quoted := d.quotedIn(reason)
 	if len(quoted) == 0 {
 		return reason
 	}
@@ -36,7 +36,7 @@ func (p *passage) reasonToKeep(ctx context.Context, check checkFunc, in plugin.I
 	blank := (*rawjson.Redactor)(nil).With(tested...)
 	in.Result, in.Handle = blank.Value(in.Result), blank.Value(in.Handle)
 	var own []string
-	for _, in.Arguments = range []rawjson.Value{blank.Value(in.Arguments), p.Rules.Redact(in.Arguments)} {
+	for _, in.Arguments = range []rawjson.Value{blank.Value(in.Arguments), d.Target.Rules.Redact(in.Arguments)} {
 		verdict, err := check(ctx, &in)
 		for _, words := range tested {
 			if err == nil && strings.Contains(verdict.Reason, words) && !standsAsNumber(words, &in) {
@@ -56,7 +56,7 @@ func standsAsNumber(words string, in *plugin.Input) bool {
 }
 
 // quotedIn is the parts of redacted arguments that stand in a text.
-func (p *passage) quotedIn(text string) []string {
+func (d *Decision) quotedIn(text string) []string {
 	quoted := map[string]bool{}
 	note := func(secret string) {
 		start := secret[:min(len(secret), tellingStart)]
@@ -68,9 +68,9 @@ func (p *passage) quotedIn(text string) []string {
 		}
 		quoted[commonStart(text[strings.LastIndex(text, start):], secret)] = true // the text may have been cut short
 	}
-	eachRedacted(p.Arguments, p.Rules.Redact(p.Arguments), note)
-	if p.rewriter != nil {
-		eachRedacted(p.judged.Arguments, p.Rules.Redact(p.judged.Arguments), note)
+	eachRedacted(d.Arguments, d.Target.Rules.Redact(d.Arguments), note)
+	if d.rewriter != nil {
+		eachRedacted(d.judged.Arguments, d.Target.Rules.Redact(d.judged.Arguments), note)
 	}
 	return slices.Collect(maps.Keys(quoted))
 }

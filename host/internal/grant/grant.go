@@ -141,11 +141,19 @@ func (g *Grant) same(other *Grant) bool {
 		g.Expires.Equal(other.Expires) && maps.Equal(g.Labels, other.Labels)
 }
 
-// Agrees reports whether the grant is as that configuration declares it, if it is a declared one.
-func (g *Grant) Agrees(cfg *config.Config) bool {
+// As is a declared grant as that configuration has it, which during a reload may be the
+// previous one. It is nil if that one has no such grant, or has it on another upstream.
+func (g *Grant) As(cfg *config.Config) *Grant {
 	if !g.Declared {
-		return true
+		return g
 	}
-	d := cfg.Grants[g.Name]
-	return d != nil && d.Upstream == g.Upstream && d.Policy == g.Policy && maps.Equal(d.Labels, g.Labels)
+	switch d := cfg.Grants[g.Name]; {
+	case d == nil || d.Upstream != g.Upstream:
+		return nil
+	case d.Policy != g.Policy || !maps.Equal(d.Labels, g.Labels):
+		other := *g
+		other.Policy, other.Labels = d.Policy, d.Labels
+		return &other
+	}
+	return g
 }

@@ -8,14 +8,14 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/approval"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 // Service is the state that actions work on, in a gateway or, while none runs, in a command.
 type Service struct {
-	Current   func() *rules.Set // held for the caller
+	Current   func() *gateway.Snapshot // held for the caller
 	Grants    *grant.Directory
 	Approvals *approval.Desk
 	Handles   *handle.Registry
@@ -43,7 +43,7 @@ type None struct{}
 // operation is one run of an action.
 type operation struct {
 	*Service
-	set      *rules.Set
+	set      *gateway.Snapshot
 	actor    string
 	warnings []string
 }

@@ -79,7 +79,7 @@ func forward(p *Policy, request string) (line []byte, charged int64) {
 	if err != nil || m.Method != wire.CallTool {
 		return nil, 0
 	}
-	tool, arguments, err := wire.ToolCall(m.Params)
+	tool, arguments, err := m.ToolCall()
 	c := &Call{Tool: tool, Arguments: arguments}
 	if err != nil || p.Judge(c) != nil {
 		return nil, 0

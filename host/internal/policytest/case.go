@@ -24,7 +24,7 @@ const (
 type testCase struct {
 	name    string
 	at      diag.Position
-	call    Call
+	call    attempt
 	advance time.Duration
 	repeat  int64
 	expect  expectation
@@ -52,11 +52,11 @@ func readCases(list *jsonc.Node, upstream string) (cases []*testCase) {
 }
 
 func readCase(n *jsonc.Node, upstream string) *testCase {
-	c := &testCase{at: n.At, repeat: 1, call: Call{
-		Tool: n.Need("tool", `"run"`).Word(), Arguments: rawjson.Empty, Upstream: upstream,
+	c := &testCase{at: n.At, repeat: 1, call: attempt{
+		Name: n.Need("tool", `"run"`).Word(), Arguments: rawjson.Empty, Upstream: upstream,
 		Grant: cmp.Or(n.Get("grant").Word(), "agent"), Session: n.Get("session").Word(), Labels: map[string]string{},
 	}}
-	c.name = cmp.Or(n.Get("name").Word(), c.call.Tool)
+	c.name = cmp.Or(n.Get("name").Word(), c.call.Name)
 	if arguments := n.Get("arguments"); arguments != nil {
 		c.call.Arguments = objectAt(arguments)
 	}
@@ -66,7 +66,7 @@ func readCase(n *jsonc.Node, upstream string) *testCase {
 	if repeat := n.Get("repeat"); repeat != nil {
 		c.repeat = repeat.Count(maxRepeat)
 	}
-	c.call.Reply, c.call.Failure = readAnswer(n)
+	c.call.Result = readAnswer(n)
 	c.expect = readExpectation(n.Need("expect", `"allow"`))
 	return c
 }
@@ -84,25 +84,25 @@ func readAdvance(n *jsonc.Node, most time.Duration) time.Duration {
 }
 
 // readAnswer is what the upstream does with the call.
-func readAnswer(n *jsonc.Node) (wire.Reply, error) {
+func readAnswer(n *jsonc.Node) gate.Result {
 	data, result, failure := n.Get("data"), n.Get("result"), n.Get("failure")
 	switch {
 	case data != nil && result != nil, failure != nil && cmp.Or(data, result) != nil:
 		n.Fail(`the upstream answers once; keep one of "data", "result" and "failure"`)
 	case data != nil:
-		return wire.Reply{Result: textResult(string(valueAt(data)))}, nil
+		return gate.Result{Reply: wire.Reply{Result: textResult(string(valueAt(data)))}}
 	case result != nil:
-		return wire.Reply{Result: objectAt(result)}, nil
+		return gate.Result{Reply: wire.Reply{Result: objectAt(result)}}
 	case failure != nil:
 		switch failure.Choice("error", "timeout", "not_sent") {
 		case "timeout":
-			return wire.Reply{}, wire.Errorf(wire.CodeUpstreamTimeout, "the upstream timed out")
+			return gate.Result{Err: wire.Errorf(wire.CodeUpstreamTimeout, "the upstream timed out")}
 		case "not_sent":
-			return wire.Reply{}, gate.ErrNotSent
+			return notSent
 		}
-		return wire.Failure(wire.Errorf(mcp.INTERNAL_ERROR, "the upstream failed")), nil
+		return gate.Result{Reply: wire.Failure(wire.Errorf(mcp.INTERNAL_ERROR, "the upstream failed"))}
 	}
-	return wire.Reply{Result: emptyResult}, nil
+	return gate.Result{Reply: wire.Reply{Result: emptyResult}}
 }
 
 func readExpectation(n *jsonc.Node) expectation {

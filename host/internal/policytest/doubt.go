@@ -7,9 +7,6 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 // doubt is a rule that cannot be judged for one call.
@@ -18,113 +15,65 @@ type doubt struct {
 	codes     []policy.Code // the denials that it could give
 }
 
-// plan is how much of a policy can be applied to one recorded call.
-type plan struct {
-	doubts   []doubt
-	disarmed []*jsonc.Node // conditional rules that read unknown values
-	omit     gate.Omissions
+// doubts is what a policy cannot say of one recorded call.
+type doubts struct {
+	facts
+	rules       *gate.Rules
+	all         []doubt
+	namesHandle bool
 }
 
-func (p *plan) doubt(rule, why string, codes ...policy.Code) {
-	p.doubts = append(p.doubts, doubt{rule, why, codes})
-}
-
-// couldGive reports whether a rule in doubt could deny with that code.
-func (p *plan) couldGive(code string) bool {
-	return slices.ContainsFunc(p.doubts, func(d doubt) bool { return slices.Contains(d.codes, policy.Code(code)) })
-}
-
-func (p *plan) couldDeny() bool {
-	return slices.ContainsFunc(p.doubts, func(d doubt) bool { return len(d.codes) > 0 })
-}
-
-func (r *Replay) plan(d *audit.Decision, f facts) *plan {
-	p := &plan{omit: gate.Omissions{Schema: true, Handles: true, Results: true}}
-	tool := r.root.Get("tools").Get(d.Tool)
-	p.disarm(f, tool.Get("require"), policy.ArgumentDenied)
-	p.disarm(f, tool.Get("deny_if"), policy.ArgumentDenied)
-	p.disarm(f, tool.Get("approve_if"), policy.ArgumentDenied, policy.ApprovalPending)
-	p.disarm(f, tool.Get("limits"), policy.ArgumentDenied, policy.RateLimited)
-	p.disarm(f, r.root.Get("all_tools").Get("limits"), policy.ArgumentDenied, policy.RateLimited)
-	if rule := r.rules.ValidatesArguments(d.Tool); rule != "" {
-		p.doubt(rule, "the log has no schemas", policy.ArgumentDenied)
-	}
-	if slices.Contains(r.rules.GuardRules(d.Tool), d.Rule) {
-		p.doubt(d.Rule, "the log has no schemas", policy.PluginDenied)
+func doubtsOf(d *audit.Decision, r *gate.Rules) *doubts {
+	u := &doubts{facts: factsOf(d), rules: r}
+	if slices.Contains(r.GuardRules(d.Tool), d.Rule) {
+		u.add(d.Rule, "the log has no schemas", policy.PluginDenied)
 	}
 	switch code := policy.Code(d.Code); code {
 	case policy.ToolChanged:
-		p.doubt("pins", "the log has no tool definitions", code)
+		u.add("pins", "the log has no tool definitions", code)
 	case policy.Unavailable:
-		p.doubt("availability", "the gateway or the upstream was failing", code)
+		u.add("availability", "the gateway or the upstream was failing", code)
 	}
-	blind := f.why
-	if namesHandle := p.doubtHandles(r.root.Get("handles"), d.Tool); namesHandle {
-		blind = cmp.Or(blind, "the log has no handles")
-	}
-	p.doubtPlugins(r.rules, d.Tool, blind)
-	return p
+	return u
 }
 
-func (p *plan) disarm(f facts, list *jsonc.Node, codes ...policy.Code) {
-	for _, rule := range list.Elements() {
-		if f.lacks(rule) {
-			p.disarmed = append(p.disarmed, rule)
-			p.doubt(rule.Pointer(), f.why, codes...)
-		}
+// add returns true, for a check that is left out.
+func (u *doubts) add(rule, why string, codes ...policy.Code) bool {
+	if !slices.ContainsFunc(u.all, func(d doubt) bool { return d.rule == rule && d.why == why }) {
+		u.all = append(u.all, doubt{rule, why, codes})
 	}
+	return true
 }
 
-func (p *plan) doubtHandles(kinds *jsonc.Node, tool string) (namesHandle bool) {
-	isTool := func(n *jsonc.Node) bool { return n.Literal.Text() == tool }
-	applies := func(rule *jsonc.Node) bool {
-		return isTool(rule.Get("tool")) || slices.ContainsFunc(rule.Get("tool").Children, isTool)
+// note reports whether a check must be left out.
+func (u *doubts) note(check policy.Check) bool {
+	switch check.Kind {
+	case policy.ConditionCheck:
+		return u.lacks(check) && u.add(check.Rule, u.why, policy.ArgumentDenied)
+	case policy.ApprovalCheck:
+		return u.lacks(check) && u.add(check.Rule, u.why, policy.ArgumentDenied, policy.ApprovalPending)
+	case policy.LimitCheck:
+		return u.lacks(check) && u.add(check.Rule, u.why, policy.ArgumentDenied, policy.RateLimited)
+	case policy.SchemaCheck:
+		return u.add(check.Rule, "the log has no schemas", policy.ArgumentDenied)
+	case policy.HandleCheck:
+		u.namesHandle = u.namesHandle || check.Role != policy.Create && check.Role != policy.List
+		return u.add(check.Rule, "the log has no handles", policy.ArgumentDenied, policy.NotOwner, policy.CapacityReached)
 	}
-	for _, kind := range kinds.Members() {
-		has := func(role policy.Role) bool { return slices.ContainsFunc(kind.Get(string(role)).Elements(), applies) }
-		names := has(policy.Use) || has(policy.Extend) || has(policy.Release)
-		if names || has(policy.Create) || has(policy.List) {
-			p.doubt(kind.Pointer(), "the log has no handles", policy.ArgumentDenied, policy.NotOwner, policy.CapacityReached)
-		}
-		namesHandle = namesHandle || names
+	if u.why != "" || u.namesHandle { // the plugin's input cannot be rebuilt
+		return u.add(check.Rule, cmp.Or(u.why, "the log has no handles"), policy.PluginDenied, policy.PluginFailed, policy.ApprovalPending)
 	}
-	return namesHandle
+	if u.rules.Modules[check.Plugin].ChecksResults() {
+		u.add(check.Rule, "the log has no results")
+	}
+	return false
 }
 
-// doubtPlugins takes why a plugin's input cannot be rebuilt, or "" if it can.
-func (p *plan) doubtPlugins(r *rules.Rules, tool, blind string) {
-	p.omit.Plugins = blind != ""
-	for _, use := range r.Plugins(tool) {
-		if p.omit.Plugins {
-			p.doubt(use.Rule, blind, policy.PluginDenied, policy.PluginFailed, policy.ApprovalPending)
-		} else if r.Plugin(use).ChecksResults() {
-			p.doubt(use.Rule, "the log has no results")
-		}
-	}
+// couldGive reports whether a rule in doubt could deny with that code.
+func (u *doubts) couldGive(code string) bool {
+	return slices.ContainsFunc(u.all, func(d doubt) bool { return slices.Contains(d.codes, policy.Code(code)) })
 }
 
-// never is a "when" that holds for no call, since every grant has a name.
-var never = rawjson.Value(`[{"path":"grant.name","op":"eq","value":""}]`)
-
-// without is n as JSON in which some rules never apply. They keep their places,
-// so that the pointers of the others stay true.
-func without(n *jsonc.Node, disarmed []*jsonc.Node) rawjson.Value {
-	if slices.Contains(disarmed, n) {
-		return n.Value().With("when", never)
-	}
-	switch n.Kind {
-	case rawjson.List:
-		elements := make([]rawjson.Value, len(n.Children))
-		for i, child := range n.Children {
-			elements[i] = without(child, disarmed)
-		}
-		return rawjson.ListOf(elements)
-	case rawjson.Object:
-		object := rawjson.Empty
-		for _, child := range n.Children {
-			object = object.With(child.Name, without(child, disarmed))
-		}
-		return object
-	}
-	return n.Literal
+func (u *doubts) couldDeny() bool {
+	return slices.ContainsFunc(u.all, func(d doubt) bool { return len(d.codes) > 0 })
 }

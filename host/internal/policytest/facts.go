@@ -3,11 +3,11 @@ package policytest
 import (
 	"bytes"
 	"slices"
-	"strings"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 const redacted = `"[redacted]"`
@@ -41,19 +41,10 @@ func factsOf(d *audit.Decision) facts {
 	return f
 }
 
-// lacks reports whether a rule, or a part of one, reads something unknown.
-func (f facts) lacks(n *jsonc.Node) bool {
-	switch {
-	case n == nil || f.why == "" || n.Name == "value" || n.Name == "default":
-		return false
-	case n.Name != "path" && n.Name != "increment_from":
-		return slices.ContainsFunc(n.Children, f.lacks)
-	case f.clipped:
-		return n.Text() != "grant.name"
+// lacks reports whether a check reads something unknown.
+func (f facts) lacks(check policy.Check) bool {
+	if f.clipped {
+		return check.Labels || len(check.Arguments) > 0
 	}
-	name, isArgument := strings.CutPrefix(n.Text(), "args.")
-	if end := strings.IndexAny(name, ".["); end >= 0 {
-		name = name[:end]
-	}
-	return isArgument && f.unknown[rawjson.Fold(name)]
+	return slices.ContainsFunc(check.Arguments, func(name string) bool { return f.unknown[rawjson.Fold(name)] })
 }

@@ -4,20 +4,20 @@ package policytest
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/approval"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/schema"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
-	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -30,21 +30,26 @@ type Trial struct {
 
 	gate  *gate.Gate
 	store *store.Store
-	last  lastRecord
 }
 
-// Call is a made-up call, with what its upstream would do.
-type Call struct {
+// attempt is a made-up call, with what its upstream would say and do.
+type attempt struct {
 	Grant, Upstream, Session string
 	Labels                   map[string]string
-	Tool                     string
+	Name                     string // the tool's
 	Arguments                rawjson.Value
 	Definition               rawjson.Value // the tool as the upstream lists it
-	Reply                    wire.Reply
-	Failure                  error // in place of a Reply
-	Omit                     gate.Omissions
-	Resumed                  bool // it answers the questions of a running call
+	Schema                   *schema.Schema
+	Result                   gate.Result
+	Resumes                  bool
 }
+
+func (a *attempt) Tool(context.Context, string) (rawjson.Value, *schema.Schema, error) {
+	return a.Definition, a.Schema, nil
+}
+
+// Process is one for all grants, the setting in which handles have most to do.
+func (a *attempt) Process(context.Context) (string, error) { return "trial", nil }
 
 // Verdict is what the gate made of a call.
 type Verdict struct {
@@ -66,8 +71,8 @@ func New(start time.Time) (*Trial, error) {
 	t := &Trial{Now: start, store: scratch}
 	now := func() time.Time { return t.Now }
 	t.gate = &gate.Gate{
-		Counters: limit.Scratch(now), Handles: &handle.Registry{Store: scratch, Now: now},
-		Audit: &t.last, Log: slog.New(slog.DiscardHandler), Now: now,
+		Counters: limit.Scratch(now), Handles: &handle.Registry{Store: scratch, Now: now}, Frozen: func(*grant.Grant) *grant.Freeze { return nil },
+		Audit: discard{}, Log: slog.New(slog.DiscardHandler), Now: now,
 	}
 	return t, nil
 }
@@ -75,59 +80,57 @@ func New(start time.Time) (*Trial, error) {
 // Close forgets what happened.
 func (t *Trial) Close() { _ = t.store.Close() } // it holds nothing that could be lost
 
-// Call judges one call by r.
-func (t *Trial) Call(ctx context.Context, r *rules.Rules, c *Call) Verdict {
-	server := &madeUpstream{call: c}
-	call := &gate.Call{
-		Tool: c.Tool, Arguments: c.Arguments, Rules: r, Session: c.Session, Omit: c.Omit,
-		Grant:    &grant.Grant{Name: c.Grant, ID: c.Grant, Upstream: c.Upstream, Labels: c.Labels},
-		Upstream: server, Timeout: upstreamTimeout, Lifetime: ctx,
-		Approval: config.Approvals{Expiry: time.Hour, MaxPending: 1}, Waiting: ctx, Stopping: ctx,
-	}
+// nobodyWaits stops a call at the point where a person would be asked.
+var nobodyWaits = func() <-chan struct{} {
+	done := make(chan struct{})
+	close(done)
+	return done
+}()
+
+// evaluate judges a call by r, less the checks that drop picks.
+func (t *Trial) evaluate(ctx context.Context, r gate.Rules, a *attempt, drop func(policy.Check) bool) *gate.Decision {
+	r.Policy = r.Without(a.Name, drop)
+	return t.gate.Evaluate(ctx, &gate.Target{Upstream: a.Upstream, Rules: &r, Timeout: upstreamTimeout}, gate.Call{
+		Grant:   &grant.Grant{Name: a.Grant, ID: a.Grant, Upstream: a.Upstream, Labels: a.Labels},
+		Session: a.Session, Tool: a.Name, Arguments: a.Arguments, Resumes: a.Resumes, Done: nobodyWaits,
+	}, a)
+}
+
+// admit has no admission for a call that is denied.
+func (t *Trial) admit(ctx context.Context, d *gate.Decision) (Verdict, *gate.Admission) {
+	admission, denial := t.gate.Admit(ctx, d)
 	var reply wire.Reply
-	var err error
-	if c.Resumed {
-		reply, _ = t.gate.Resume(ctx, call)
-	} else if reply, err = t.gate.Call(ctx, call); err != nil {
+	if denial != nil {
+		reply = t.gate.Refuse(ctx, d, denial)
+	}
+	v := verdictOf(&d.Record)
+	v.Reply = reply
+	return v, admission
+}
+
+// finish gives an admitted call its upstream's answer.
+func (t *Trial) finish(ctx context.Context, v Verdict, a *gate.Admission, result gate.Result) Verdict {
+	reply, err := t.gate.Finish(ctx, a, result)
+	if err != nil {
 		reply = wire.Failure(err)
 	}
-	v := t.last.verdict
-	v.Reply, v.Forwarded = reply, server.got
+	switch o := a.Outcome; {
+	case o.Status == "withheld":
+		v = Verdict{Code: o.Code, Rule: o.Rule, Reason: o.Reason}
+	case o.Code != "" && v.WouldDeny == "":
+		v.WouldDeny, v.Rule, v.Reason = o.Code, o.Rule, o.Reason
+	}
+	v.Reply, v.Forwarded = reply, a.Arguments()
 	return v
 }
 
-// callApproved is Call where a person says yes, if asked, and the agent repeats the call.
-func (t *Trial) callApproved(ctx context.Context, r *rules.Rules, c *Call) (Verdict, error) {
-	var asked *approval.Request
-	t.gate.Approvals = &approval.Desk{Store: t.store, Now: t.gate.Now}
-	t.gate.Opened = func(request *approval.Request) { asked = request }
-	defer func() { t.gate.Approvals = nil }()
-	if v := t.Call(ctx, r, c); asked == nil {
-		return v, nil
-	}
-	if _, err := t.gate.Approvals.Decide(ctx, asked.ID, true, "", ""); err != nil {
-		return Verdict{}, err
-	}
-	return t.Call(ctx, r, c), nil
-}
+// discard stands in for the audit log.
+type discard struct{}
 
-// lastRecord stands in for the audit log.
-type lastRecord struct{ verdict Verdict }
+func (discard) Decide(*audit.Decision) error  { return nil }
+func (discard) Conclude(*audit.Outcome) error { return nil }
 
-func (l *lastRecord) Decide(d *audit.Decision) error {
-	l.verdict = verdictOf(d)
-	return nil
-}
-
-func (l *lastRecord) Conclude(o *audit.Outcome) error {
-	switch {
-	case o.Status == "withheld":
-		l.verdict = Verdict{Code: o.Code, Rule: o.Rule, Reason: o.Reason}
-	case o.Code != "" && l.verdict.WouldDeny == "":
-		l.verdict.WouldDeny, l.verdict.Rule, l.verdict.Reason = o.Code, o.Rule, o.Reason
-	}
-	return nil
-}
+var notSent = gate.Result{Err: errors.New("the call did not reach the upstream"), NotSent: true}
 
 func verdictOf(d *audit.Decision) Verdict {
 	v := Verdict{Code: d.Code, Rule: d.Rule, WouldDeny: d.WouldDeny, Reason: d.Reason}
@@ -135,26 +138,6 @@ func verdictOf(d *audit.Decision) Verdict {
 		v.Code = audit.Allow
 	}
 	return v
-}
-
-type madeUpstream struct {
-	call *Call
-	got  rawjson.Value
-}
-
-func (u *madeUpstream) Definition(context.Context, string) (*upstream.Tool, error) {
-	return upstream.NewTool(u.call.Definition), nil
-}
-
-// Process is one for all grants, the setting in which handles have most to do.
-func (u *madeUpstream) Process(context.Context) (string, error) { return "trial", nil }
-
-func (u *madeUpstream) Forward(_ context.Context, arguments rawjson.Value) (wire.Reply, error) {
-	u.got = arguments
-	if u.call.Failure != nil {
-		return wire.Reply{}, u.call.Failure
-	}
-	return u.call.Reply, nil
 }
 
 func textResult(text string) rawjson.Value {

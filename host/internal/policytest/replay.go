@@ -3,33 +3,22 @@ package policytest
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
-	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
-	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
-	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
 // Unknown is the code of a call whose denial is gone, but which a rule that
 // could not be judged might deny.
 const Unknown = "unknown"
 
-// maxVariants bounds the policies that are kept with some rules disarmed.
-const maxVariants = 256
-
 // Replay judges past decisions, oldest first, by a new policy. It passes over those that are of no tool call.
 type Replay struct {
 	trial    *Trial
-	rules    *rules.Rules
-	root     *jsonc.Node
-	variants map[string]*rules.Rules // by the pointers of the disarmed rules
+	rules    *gate.Rules
 	summary  Summary
 	unjudged map[[2]string]int64 // by rule and reason
 }
@@ -61,92 +50,70 @@ type Unjudged struct {
 }
 
 // NewReplay is a Replay under r. It must be closed.
-func NewReplay(r *rules.Rules) (*Replay, error) {
-	text, err := rules.ReadPolicy(r.Source)
-	if err != nil {
-		return nil, err
-	}
-	if policy.Hash(text) != r.Hash {
-		return nil, fmt.Errorf("%s changed while it was read; try again", r.File)
-	}
+func NewReplay(r *gate.Rules) (*Replay, error) {
 	t, err := New(time.Unix(0, 0))
 	if err != nil {
 		return nil, err
 	}
-	return &Replay{
-		trial: t, rules: r, root: jsonc.Read(r.File, text, new(diag.Problems)),
-		variants: map[string]*rules.Rules{}, unjudged: map[[2]string]int64{},
-	}, nil
+	return &Replay{trial: t, rules: r, unjudged: map[[2]string]int64{}}, nil
 }
 
 // Close frees the Replay.
 func (r *Replay) Close() { r.trial.Close() }
 
 // Charge counts a call against the limits, and leaves it out of the summary.
-func (r *Replay) Charge(ctx context.Context, d *audit.Decision) error {
-	if !d.IsToolCall() {
-		return nil
+func (r *Replay) Charge(ctx context.Context, d *audit.Decision) {
+	if d.IsToolCall() {
+		r.run(ctx, d)
 	}
-	_, _, err := r.run(ctx, d)
-	return err
 }
 
 // Judge is how the new policy differs on a call, or nil if it is not known to.
-func (r *Replay) Judge(ctx context.Context, d *audit.Decision) (*Change, error) {
+func (r *Replay) Judge(ctx context.Context, d *audit.Decision) *Change {
 	if !d.IsToolCall() {
-		return nil, nil
+		return nil
 	}
-	now, p, err := r.run(ctx, d)
-	if err != nil {
-		return nil, err
-	}
+	now, unknown := r.run(ctx, d)
 	r.summary.Calls++
 	was := verdictOf(d)
 	if now.Code == string(policy.ToolDenied) { // nothing else is read before that
-		p.doubts = nil
+		unknown.all = nil
 	}
-	for _, doubt := range p.doubts {
+	for _, doubt := range unknown.all {
 		r.unjudged[[2]string{doubt.rule, doubt.why}]++
 	}
 	code := policyCode(was, now)
-	same, open := code == now.Code && was.WouldDeny == now.WouldDeny, now.Code == audit.Allow && p.couldDeny()
-	mayStand := p.couldGive(code) || now.Code == audit.Allow && p.couldGive(was.WouldDeny)
+	same, open := code == now.Code && was.WouldDeny == now.WouldDeny, now.Code == audit.Allow && unknown.couldDeny()
+	mayStand := unknown.couldGive(code) || now.Code == audit.Allow && unknown.couldGive(was.WouldDeny)
 	switch {
 	case same && !open:
 		r.summary.Unchanged++
-		return nil, nil
+		return nil
 	case same || mayStand:
 		r.summary.Undecided++
-		return nil, nil
+		return nil
 	case open && now.WouldDeny == "":
 		now = Verdict{Code: Unknown}
 	}
 	r.summary.Changed++
-	return &Change{ID: d.ID, Time: d.Time, Grant: d.Grant, Tool: d.Tool, Was: was, Now: now}, nil
+	return &Change{ID: d.ID, Time: d.Time, Grant: d.Grant, Tool: d.Tool, Was: was, Now: now}
 }
 
-func (r *Replay) run(ctx context.Context, d *audit.Decision) (Verdict, *plan, error) {
-	f := factsOf(d)
-	p := r.plan(d, f)
-	variant, err := r.variant(p.disarmed)
-	if err != nil {
-		return Verdict{}, nil, err
-	}
+func (r *Replay) run(ctx context.Context, d *audit.Decision) (Verdict, *doubts) {
 	if d.Time.After(r.trial.Now) {
 		r.trial.Now = d.Time
 	}
-	call := &Call{
-		Grant: d.Grant, Upstream: d.Upstream, Session: d.Session, Labels: d.Labels, Tool: d.Tool, Arguments: f.arguments,
-		Reply: wire.Reply{Result: emptyResult}, Omit: p.omit, Resumed: d.Resumes,
-	}
-	if d.Decision == audit.Deny && p.couldDeny() { // neither policy is known to let it through, so it takes no quota
-		call.Failure = gate.ErrNotSent
-	}
+	unknown := doubtsOf(d, r.rules)
+	call := &attempt{Grant: d.Grant, Upstream: d.Upstream, Session: d.Session, Labels: d.Labels, Name: d.Tool, Arguments: unknown.arguments, Resumes: d.Resumes}
+	decision := r.trial.evaluate(ctx, *r.rules, call, unknown.note)
 	if d.Decision == audit.Allow && d.ApprovalID != "" {
-		v, err := r.trial.callApproved(ctx, variant, call)
-		return v, p, err
+		decision.Approval = nil // a person has said yes
 	}
-	return r.trial.Call(ctx, variant, call), p, nil
+	v, admission := r.trial.admit(ctx, decision)
+	if admission != nil && d.Decision == audit.Deny && unknown.couldDeny() { // neither policy is known to let it through, so it takes no quota
+		r.trial.finish(ctx, v, admission, notSent)
+	}
+	return v, unknown
 }
 
 // policyCode is the policy's part in a past verdict: it asked for a person,
@@ -157,29 +124,6 @@ func policyCode(was, now Verdict) string {
 		return string(policy.ApprovalPending)
 	}
 	return was.Code
-}
-
-// variant has no plugins loaded: where values are unknown, none are run.
-func (r *Replay) variant(disarmed []*jsonc.Node) (*rules.Rules, error) {
-	if len(disarmed) == 0 {
-		return r.rules, nil
-	}
-	var key strings.Builder
-	for _, rule := range disarmed {
-		key.WriteString(rule.Pointer() + "\x00")
-	}
-	if known := r.variants[key.String()]; known != nil {
-		return known, nil
-	}
-	p, problems := policy.Parse(r.rules.File, without(r.root, disarmed))
-	if p == nil {
-		return nil, problems
-	}
-	if len(r.variants) == maxVariants {
-		clear(r.variants)
-	}
-	r.variants[key.String()] = &rules.Rules{Policy: p, Source: r.rules.Source}
-	return r.variants[key.String()], nil
 }
 
 // Summary covers the calls that Judge has seen.

@@ -11,7 +11,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 )
 
 func replayUnder(t *testing.T, text string) *Replay {
@@ -20,7 +20,7 @@ func replayUnder(t *testing.T, text string) *Replay {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	r, problems := rules.New(new(config.Config), nil).Load(t.Context(), path, diag.Position{})
+	r, problems := gateway.NewSnapshot(new(config.Config), nil).Load(t.Context(), path, diag.Position{})
 	if r == nil {
 		t.Fatal(problems)
 	}
@@ -39,12 +39,9 @@ func TestReplayCountsLimitsAtTheRecordedTimes(t *testing.T) {
 		"handles": {"box": {"lives_in": "server", "create": [{"tool": "run", "ids": ["result.id"]}]}}}`)
 	var limited []int64
 	for _, second := range []int64{0, 30, 62, 63, 200} {
-		change, err := replay.Judge(t.Context(), &audit.Decision{
+		change := replay.Judge(t.Context(), &audit.Decision{
 			Time: time.Unix(1e9+second, 0), Grant: "a", Tool: "run", Decision: audit.Allow, ArgumentNames: []string{"cpu"},
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
 		if change != nil && change.Now.Rule == "/tools/run/limits/1" {
 			limited = append(limited, second)
 		}
@@ -69,11 +66,11 @@ func TestReplayKeepsWhatPeopleAnswered(t *testing.T) {
 		{"run", audit.Allow, "", "a-4", ""},
 		{"run", audit.Deny, "rate_limited", "", ""},
 	} {
-		change, err := replay.Judge(t.Context(), &audit.Decision{
+		change := replay.Judge(t.Context(), &audit.Decision{
 			Time: time.Unix(1e9, 0), Grant: "a", Tool: c.tool, Decision: c.decision, Code: c.code, Rule: "/tools/run/action", ApprovalID: c.approval,
 		})
-		if err != nil || cmp.Or(change, new(Change)).Now.Code != c.changesTo {
-			t.Errorf("call %d: %+v, %v", i, change, err)
+		if cmp.Or(change, new(Change)).Now.Code != c.changesTo {
+			t.Errorf("call %d: %+v", i, change)
 		}
 	}
 }
@@ -82,8 +79,8 @@ func TestReplayChargesNeitherRetriesNorOtherRequests(t *testing.T) {
 	replay := replayUnder(t, `{"version": "1", "default": "deny", "tools": {"run": {"rate_limit": "1/hour"}}}`)
 	for _, d := range []audit.Decision{{Method: "prompts/get"}, {Count: 2}, {}, {Resumes: true, Reason: "Any text."}} {
 		d.Time, d.Grant, d.Tool, d.Decision = time.Unix(1e9, 0), "a", "run", audit.Allow
-		if change, err := replay.Judge(t.Context(), &d); change != nil || err != nil {
-			t.Errorf("%+v: %+v, %v", d, change, err)
+		if change := replay.Judge(t.Context(), &d); change != nil {
+			t.Errorf("%+v: %+v", d, change)
 		}
 	}
 	if calls := replay.Summary().Calls; calls != 2 {

@@ -6,9 +6,12 @@ import (
 	"context"
 	"strings"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy/schema"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -33,7 +36,7 @@ type Difference struct {
 }
 
 // Run runs the file's cases in order under r.
-func (f *File) Run(ctx context.Context, r *rules.Rules) ([]Result, error) {
+func (f *File) Run(ctx context.Context, r *gate.Rules) ([]Result, error) {
 	t, err := New(f.start)
 	if err != nil {
 		return nil, err
@@ -48,12 +51,17 @@ func (f *File) Run(ctx context.Context, r *rules.Rules) ([]Result, error) {
 }
 
 // runCase goes on repeating after a failure, so that later cases meet the state that they expect.
-func (f *File) runCase(ctx context.Context, t *Trial, r *rules.Rules, c *testCase) Result {
+func (f *File) runCase(ctx context.Context, t *Trial, r *gate.Rules, c *testCase) Result {
 	call := c.call
-	call.Definition, call.Omit.Schema = f.tools[call.Tool], f.tools == nil
-	result := Result{Position: c.at, Name: c.name, Passed: true, SchemaSkipped: call.Omit.Schema && r.ValidatesArguments(call.Tool) != ""}
+	call.Definition = f.tools[call.Name]
+	call.Schema = schema.New(call.Definition.Get("inputSchema"))
+	result := Result{Position: c.at, Name: c.name, Passed: true, SchemaSkipped: f.tools == nil && r.ValidatesArguments(call.Name) != ""}
+	skipped := func(check policy.Check) bool { return result.SchemaSkipped && check.Kind == policy.SchemaCheck }
 	for i := range c.repeat {
-		v := t.Call(ctx, r, &call)
+		v, admission := t.admit(ctx, t.evaluate(ctx, *r, &call, skipped))
+		if admission != nil {
+			v = t.finish(ctx, v, admission, call.Result)
+		}
 		if !result.Passed {
 			continue
 		}

@@ -18,7 +18,7 @@ func (s *Server) listenAdmin(cfg *config.Config) error {
 		return os.RemoveAll(cfg.AdminURLFile()) // a gateway that was killed may have left it
 	}
 	handler, err := admin.New(cfg, admin.Options{
-		Service: s.ops, Gate: s.gate, Upstreams: s.pool, Metrics: s.metrics.Handler(), BadToken: s.noteBadToken,
+		Service: s.ops, Core: s.gateway, Metrics: s.metrics.Handler(), BadToken: s.noteBadToken,
 		Version: s.version, Address: s.address, Now: time.Now, Log: s.log,
 	})
 	if err != nil {

@@ -1,55 +1,25 @@
 package server
 
 import (
-	"cmp"
-	"slices"
 	"strings"
-
-	"github.com/toolgate-mcp/toolgate/host/internal/config"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 // maxNamedGrants keeps a log line readable; 'toolgate grant list' has them all.
 const maxNamedGrants = 200
-
-// swap puts a Set in force. written also has the keys that wait for a restart, whose
-// secrets must be kept from servers already.
-func (s *Server) swap(set *rules.Set, written *config.Config) {
-	s.swapping.Lock()
-	defer s.swapping.Unlock()
-	s.protected, s.written = s.loadedFiles(set), written
-	s.pool.Configure(set.Config, s.protected, written)
-	s.set.Store(set)
-}
-
-// loadedFiles includes the policies of grants that have made no call yet.
-func (s *Server) loadedFiles(set *rules.Set) []string {
-	files := set.Sources()
-	for _, g := range s.grants.Grants() {
-		files = append(files, g.Policy)
-	}
-	return config.OnlyFiles(files)
-}
 
 // grantsChanged makes a change to the grants or the freezes take effect on what is running.
 func (s *Server) grantsChanged() {
 	if !s.serving.Load() {
 		return
 	}
-	s.gate.CancelFrozen()
-	s.pool.EndGrants(s.grantEnded)
-	s.swapping.Lock()
-	defer s.swapping.Unlock()
-	set := s.set.Load()
-	if files := s.loadedFiles(set); !slices.Equal(files, s.protected) {
-		s.protected = files
-		s.pool.Configure(set.Config, files, cmp.Or(s.written, set.Config))
-	}
+	s.gateway.GrantsChanged()
 	s.logFreezes()
 }
 
-// logFreezes logs each freeze when it begins and when it ends. The caller holds swapping.
+// logFreezes logs each freeze when it begins and when it ends.
 func (s *Server) logFreezes() {
+	s.loggingFreezes.Lock()
+	defer s.loggingFreezes.Unlock()
 	now := map[string]bool{}
 	for _, f := range s.grants.Freezes() {
 		name := f.String()

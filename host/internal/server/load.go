@@ -14,9 +14,9 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 )
 
@@ -33,7 +33,7 @@ type Loader struct {
 }
 
 // Load reports every problem at once. The Set is nil if one of them is an error.
-func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
+func (l *Loader) Load(ctx context.Context) (*gateway.Snapshot, diag.Problems) {
 	set, problems := l.loadUsable(ctx, nil)
 	if set != nil && problems.Err() != nil {
 		set.Release()
@@ -44,7 +44,7 @@ func (l *Loader) Load(ctx context.Context) (*rules.Set, diag.Problems) {
 
 // loadUsable has no Set only if the configuration itself is wrong. Any other file that
 // does not load stays as it is in previous, which may be nil, or closes what uses it.
-func (l *Loader) loadUsable(ctx context.Context, previous *rules.Set) (*rules.Set, diag.Problems) {
+func (l *Loader) loadUsable(ctx context.Context, previous *gateway.Snapshot) (*gateway.Snapshot, diag.Problems) {
 	cfg, fatal := l.readConfig()
 	if cfg == nil {
 		return nil, fatal
@@ -87,7 +87,7 @@ func (l *Loader) readConfig() (*config.Config, diag.Problems) {
 }
 
 // NewSet is a Set for cfg that has loaded nothing yet.
-func (l *Loader) NewSet(cfg *config.Config) (_ *rules.Set, err error) {
+func (l *Loader) NewSet(cfg *config.Config) (_ *gateway.Snapshot, err error) {
 	if l.host == nil {
 		options := plugin.Options{Instances: cfg.Bounds.PluginInstances, Log: l.Log}
 		cache := filepath.Join(cfg.DataDir, "cache")
@@ -104,7 +104,7 @@ func (l *Loader) NewSet(cfg *config.Config) (_ *rules.Set, err error) {
 			return nil, err
 		}
 	}
-	return rules.New(cfg, l.host), nil
+	return gateway.NewSnapshot(cfg, l.host), nil
 }
 
 // Close frees the plugins' runtime.

@@ -13,14 +13,11 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/telemetry"
 )
 
-// observe sets up what tells people about the gateway: metrics and the webhook.
-func (s *Server) observe() {
-	s.metrics = telemetry.New(s.metricsState)
+// announcer tells people of a new request for approval.
+func (s *Server) announcer() func(*approval.Request) {
 	sender := webhook.New(s.log)
 	s.onClose(sender.Close)
-	s.gate.Metrics = s.metrics
-	s.gate.Opened = func(r *approval.Request) {
-		s.metrics.Approval("opened")
+	return func(r *approval.Request) {
 		s.log.Info("a call waits for approval", "id", r.ID, "grant", r.Grant, "tool", r.Tool)
 		if settings := s.Config().Approvals; settings.WebhookURL != "" {
 			sender.Send(settings.WebhookURL, settings.WebhookSecret, webhook.Notice{

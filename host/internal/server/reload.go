@@ -9,8 +9,8 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/certs"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 const retryReloadAfter = time.Second
@@ -64,7 +64,8 @@ func describeFailure(outcome *ops.Reload) string {
 }
 
 func (s *Server) reload(ctx context.Context) (needsRestart []string, unusable diag.Problems, err error) {
-	old := s.set.Load()
+	old := s.gateway.Current()
+	defer old.Release()
 	set, problems := s.loader.loadUsable(ctx, old)
 	if set == nil {
 		return nil, nil, problems
@@ -81,15 +82,14 @@ func (s *Server) reload(ctx context.Context) (needsRestart []string, unusable di
 	if err := s.certs.Reload(); err != nil && !slices.ContainsFunc(certs.Check(set.Config), func(p diag.Problem) bool { return slices.Contains(problems, p) }) {
 		problems.Add(set.Config.Position("tls"), "the previous certificate is still served: %v", err)
 	}
-	s.swap(set, &written)
+	s.gateway.Swap(set, &written)
 	s.identity.Configure(set.Config.Identity)
-	old.Release()
 	s.endpoint.AnnounceToolsChanged()
-	return needsRestart, s.noteProblems(ctx, problems), nil
+	return needsRestart, s.noteProblems(ctx, set, problems), nil
 }
 
 // loadStoredPolicies loads the policies of grants that the file does not declare. old is nil at the start.
-func (s *Server) loadStoredPolicies(ctx context.Context, set, old *rules.Set) (problems diag.Problems) {
+func (s *Server) loadStoredPolicies(ctx context.Context, set, old *gateway.Snapshot) (problems diag.Problems) {
 	seen := map[string]bool{}
 	for _, source := range set.Sources() {
 		seen[source] = true
@@ -105,7 +105,7 @@ func (s *Server) loadStoredPolicies(ctx context.Context, set, old *rules.Set) (p
 }
 
 // noteProblems logs what a load that took effect has found, and returns the errors among it.
-func (s *Server) noteProblems(ctx context.Context, problems diag.Problems) (unusable diag.Problems) {
+func (s *Server) noteProblems(ctx context.Context, set *gateway.Snapshot, problems diag.Problems) (unusable diag.Problems) {
 	for _, problem := range problems {
 		if problem.Warning {
 			s.log.Warn(problem.String())
@@ -114,7 +114,6 @@ func (s *Server) noteProblems(ctx context.Context, problems diag.Problems) (unus
 		}
 	}
 	s.unusable.Store(&unusable)
-	set := s.set.Load()
 	for name := range set.Config.Upstreams {
 		if err := set.Fault(ctx, name); err != nil {
 			s.log.Error("an upstream is closed: its calls are denied until its files load", "upstream", name, "error", err)

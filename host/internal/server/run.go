@@ -18,9 +18,9 @@ func (s *Server) Run(ctx, forced context.Context) error {
 	s.notify("STOPPING=1")
 	s.log.Info("stopping: running calls may finish", "within", s.Config().Bounds.DrainTimeout)
 	s.draining.Store(true)
-	s.endpoint.Drain()
+	s.gateway.Drain()
 	drainErr := shutDown(forced, s.http, s.Config().Bounds.DrainTimeout)
-	s.endpoint.Abort()
+	s.gateway.Abort()
 	if drainErr != nil && shutDown(context.Background(), s.http, 2*time.Second) != nil { // time to tell the cancelled calls' clients
 		s.http.Close()
 	}
@@ -53,7 +53,7 @@ func (s *Server) tend(ctx context.Context) error {
 			return fmt.Errorf("the listener failed: %w", err)
 		case now := <-ticker.C:
 			s.heap.restIfIdle(now)
-			s.pool.EndGrants(s.grantEnded) // an expiry is no change in the store
+			s.gateway.EndGrants() // an expiry is no change in the store
 			s.logFaults()
 			err := errors.Join(s.control.Repair(), s.flushRecords(ctx, now), s.gate.Approvals.Sweep(ctx))
 			if text := fmt.Sprint(err); text != failure {

@@ -21,10 +21,10 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops/control"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/telemetry"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
@@ -41,7 +41,7 @@ type Server struct {
 	log       *slog.Logger
 	heap      *heap
 	loader    *Loader
-	set       atomic.Pointer[rules.Set]
+	gateway   *gateway.Gateway
 	store     *store.Store
 	node      string // starts the ids of this gateway's processes
 	audit     *audit.Log
@@ -68,10 +68,8 @@ type Server struct {
 	logged    map[string]string // the faults that the log has reported
 	badTokens badTokens
 
-	swapping  sync.Mutex      // held to replace set or configure the pool; guards these
-	written   *config.Config  // as last read; nil before the first reload
-	protected []string        // the policies that confined servers are kept from
-	frozen    map[string]bool // the freezes that the log has reported
+	loggingFreezes sync.Mutex
+	frozen         map[string]bool // the freezes that the log has reported
 
 	reloading sync.Mutex // guards read, retryAt, readAt and the loader
 	read      stamps     // of the files, before they were last read
@@ -82,21 +80,7 @@ type Server struct {
 }
 
 // Config is the configuration in force.
-func (s *Server) Config() *config.Config { return s.set.Load().Config }
-
-func (s *Server) current() *rules.Set {
-	for {
-		if set := s.set.Load(); set.Hold() {
-			return set
-		}
-	}
-}
-
-func (s *Server) settled() *rules.Set {
-	s.reloading.Lock()
-	defer s.reloading.Unlock()
-	return s.current()
-}
+func (s *Server) Config() *config.Config { return s.gateway.Config() }
 
 // note records what the gateway did by itself.
 func (s *Server) note(action, subject, detail string) {

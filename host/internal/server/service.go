@@ -9,12 +9,12 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/audit/acts"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops/backup"
 	"github.com/toolgate-mcp/toolgate/host/internal/process"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -32,7 +32,7 @@ func (l *Loader) OpenService(cfg *config.Config) (_ *ops.Service, closeService f
 		return nil, nil, err
 	}
 	service := &ops.Service{
-		Current:   func() *rules.Set { set.Hold(); return set },
+		Current:   func() *gateway.Snapshot { set.Hold(); return set },
 		Purge:     func(grant string) (bool, error) { return process.Purge(cfg.DataDir, grant) },
 		Approvals: &approval.Desk{Store: s, Now: time.Now},
 		Handles:   &handle.Registry{Store: s, Now: time.Now},

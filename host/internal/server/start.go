@@ -15,12 +15,13 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/endpoint"
 	"github.com/toolgate-mcp/toolgate/host/internal/gate"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/handle"
 	"github.com/toolgate-mcp/toolgate/host/internal/limit"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops/backup"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
+	"github.com/toolgate-mcp/toolgate/host/internal/telemetry"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream"
 	"github.com/toolgate-mcp/toolgate/host/internal/upstream/practice"
 )
@@ -45,8 +46,8 @@ func (s *Server) start(ctx context.Context) error {
 	if set == nil {
 		return problems
 	}
-	s.set.Store(set)
-	s.onClose(func() { s.set.Load().Release() })
+	release := set.Release // until the gateway has it
+	s.onClose(func() { release() })
 	cfg := set.Config
 	if certs.Check(cfg).Err() != nil || problems.Err() != nil && !servesAnyone(ctx, set) {
 		return problems
@@ -57,7 +58,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.openState(ctx, cfg); err != nil {
 		return err
 	}
-	for _, problem := range s.noteProblems(ctx, append(problems, s.loadStoredPolicies(ctx, set, nil)...)) {
+	for _, problem := range s.noteProblems(ctx, set, append(problems, s.loadStoredPolicies(ctx, set, nil)...)) {
 		s.log.Error(problem.String())
 	}
 	key, err := s.store.Secret(ctx, "endpoint")
@@ -66,8 +67,11 @@ func (s *Server) start(ctx context.Context) error {
 	}
 	s.pool = NewPool(cfg, s.version, s.log)
 	s.onClose(s.pool.Close)
+	s.metrics = telemetry.New(s.metricsState)
+	s.gateway = gateway.New(set, gateway.Options{Gate: s.gate, Grants: s.grants, Pool: s.pool, Metrics: s.metrics, Opened: s.announcer()})
+	release = s.gateway.Close
 	s.ops = &ops.Service{
-		Current: s.current, Purge: s.pool.Purge, Grants: s.grants, Approvals: s.gate.Approvals, Handles: s.gate.Handles,
+		Current: s.gateway.Current, Purge: s.pool.Purge, Grants: s.grants, Approvals: s.gate.Approvals, Handles: s.gate.Handles,
 		Record: s.acts.Record, Gateway: s,
 	}
 	if err := s.tieHandlesToProcesses(ctx); err != nil {
@@ -76,8 +80,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.startOAuth(ctx); err != nil {
 		return err
 	}
-	s.observe()
-	s.endpoint = endpoint.New(endpoint.Options{Current: s.current, Settled: s.settled, Authenticate: s.recognise, Challenge: s.challenge, Gate: s.gate, Upstreams: s.pool, Key: key, Log: s.log})
+	s.endpoint = endpoint.New(endpoint.Options{Gateway: s.gateway, Authenticate: s.recognise, Challenge: s.challenge, Key: key, Log: s.log})
 	if err := s.listen(cfg); err != nil {
 		return err
 	}
@@ -95,7 +98,7 @@ func (s *Server) start(ctx context.Context) error {
 }
 
 // servesAnyone reports whether the bad files leave something to serve.
-func servesAnyone(ctx context.Context, set *rules.Set) bool {
+func servesAnyone(ctx context.Context, set *gateway.Snapshot) bool {
 	for name := range set.Config.Upstreams {
 		if set.Fault(ctx, name) == nil {
 			return true

@@ -7,8 +7,8 @@ import (
 	"os"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
-	"github.com/toolgate-mcp/toolgate/host/internal/rules"
 )
 
 // leastRoom is the free space below which the disk counts as full: a few pages of the store.
@@ -16,7 +16,7 @@ const leastRoom = 64 << 10
 
 // Status describes the running gateway.
 func (s *Server) Status(ctx context.Context) ops.Status {
-	set := s.current()
+	set := s.gateway.Current()
 	defer set.Release()
 	status := ops.Status{
 		Running: true, Unready: s.unready(), Version: s.version, PID: os.Getpid(), URL: s.URL + "/mcp", Address: s.address,
@@ -38,7 +38,7 @@ func (s *Server) Status(ctx context.Context) ops.Status {
 }
 
 // closedGrants are those that a file of their own keeps from working.
-func (s *Server) closedGrants(ctx context.Context, set *rules.Set) map[string]string {
+func (s *Server) closedGrants(ctx context.Context, set *gateway.Snapshot) map[string]string {
 	closed := map[string]string{}
 	for name, err := range s.grants.Closed() {
 		closed[name] = err.Error()

@@ -44,7 +44,8 @@ func filesOf(cfg *config.Config) []string {
 // watched includes the files of the last load even if it failed, since mending
 // any of them may be what it needs.
 func (s *Server) watched() []string {
-	set := s.set.Load()
+	set := s.gateway.Current()
+	defer set.Release()
 	inForce := set.Config.TLS // until a restart, whatever the file names now
 	files := slices.Concat([]string{s.loader.Path, inForce.CertFile, inForce.KeyFile}, s.loader.named, set.Sources())
 	return config.OnlyFiles(files)

@@ -135,8 +135,8 @@ func ReadUpstream(data []byte, maxDepth int) (*Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, _, err := envelope(value)
-	if err != nil {
+	m := new(Message)
+	if _, err := m.split(value); err != nil {
 		return nil, err
 	}
 	if m.Method == "" {
@@ -145,9 +145,15 @@ func ReadUpstream(data []byte, maxDepth int) (*Message, error) {
 	return m, nil
 }
 
+// ClientMessage is a message with the members of its params that every request is asked for.
+type ClientMessage struct {
+	Message
+	Subject, Arguments, Meta, RequestState, InputResponses rawjson.Value
+}
+
 // ReadClient parses a client's message, and refuses whatever two servers could
 // read differently. The error is an *Error.
-func ReadClient(data []byte, maxDepth int) (*Message, error) {
+func ReadClient(data []byte, maxDepth int) (*ClientMessage, error) {
 	value, err := rawjson.Parse(data, maxDepth)
 	if err != nil {
 		return nil, Errorf(mcp.PARSE_ERROR, "the body is not acceptable JSON: %s", diag.Clip(err.Error(), 300))
@@ -155,7 +161,8 @@ func ReadClient(data []byte, maxDepth int) (*Message, error) {
 	if value.Kind() == rawjson.List {
 		return nil, Errorf(mcp.INVALID_REQUEST, "batches are not accepted; send one message per request")
 	}
-	m, unknown, err := envelope(value)
+	m := new(ClientMessage)
+	unknown, err := m.split(value)
 	if err == nil && unknown != "" {
 		err = fmt.Errorf("the message has an unknown member %s", diag.Clip(unknown, 64))
 	}
@@ -168,9 +175,8 @@ func ReadClient(data []byte, maxDepth int) (*Message, error) {
 	return m, nil
 }
 
-// envelope splits a message, and also returns the quoted name of an unknown member.
-func envelope(value rawjson.Value) (m *Message, unknown string, err error) {
-	m = new(Message)
+// split fills in a message, and returns the quoted name of an unknown member.
+func (m *Message) split(value rawjson.Value) (unknown string, err error) {
 	var version, method rawjson.Value
 	for key, member := range value.RawMembers() {
 		switch string(rawjson.Unquote(key)) {
@@ -191,13 +197,13 @@ func envelope(value rawjson.Value) (m *Message, unknown string, err error) {
 		}
 	}
 	if string(version) != `"2.0"` {
-		return nil, "", ErrNotMessage
+		return "", ErrNotMessage
 	}
 	if m.Method = method.Text(); method != nil && m.Method == "" {
-		return nil, "", errors.New("method must be a string that is not empty")
+		return "", errors.New("method must be a string that is not empty")
 	}
 	m.Params, m.Result, m.Error = m.Params.OrAbsent(), m.Result.OrAbsent(), m.Error.OrAbsent()
-	return m, unknown, nil
+	return unknown, nil
 }
 
 func checkReply(r Reply) error {
@@ -213,7 +219,7 @@ func checkReply(r Reply) error {
 // maxNameSize bounds ids, methods and tool names, which are kept in maps and logs.
 const maxNameSize = 1024
 
-func checkClient(m *Message) error {
+func checkClient(m *ClientMessage) error {
 	switch {
 	case m.ID != nil && m.ID.Kind() != rawjson.String && m.ID.Kind() != rawjson.Number:
 		return errors.New("id must be a string or a number")
@@ -228,10 +234,25 @@ func checkClient(m *Message) error {
 	case m.ID != nil && strings.HasPrefix(m.Method, "notifications/"):
 		return fmt.Errorf("%q cannot have an id", diag.Clip(m.Method, 64))
 	}
-	if err := checkNames("params", m.Params, paramNames); err != nil {
+	if err := checkNames("params", m.Params, paramNames, m.keep); err != nil {
 		return err
 	}
-	return checkNames("_meta", m.Params.Get("_meta"), metaNames)
+	return checkNames("_meta", m.Meta, metaNames, func(string, rawjson.Value) {})
+}
+
+func (m *ClientMessage) keep(name string, value rawjson.Value) {
+	switch name {
+	case subjectName(m.Method):
+		m.Subject = value
+	case "arguments":
+		m.Arguments = value
+	case "_meta":
+		m.Meta = value
+	case "requestState":
+		m.RequestState = value
+	case "inputResponses":
+		m.InputResponses = value
+	}
 }
 
 // The members that the gateway reads or replaces, by their exact and their folded names.
@@ -247,15 +268,18 @@ const maxUnknownNames = 1024
 
 // checkNames refuses names that a server which ignores case would confuse with
 // each other, or with one that the gateway reads.
-func checkNames(where string, object rawjson.Value, known map[string]string) error {
+func checkNames(where string, object rawjson.Value, known map[string]string, keep func(string, rawjson.Value)) error {
 	if !object.Missing() && object.Kind() != rawjson.Object {
 		return fmt.Errorf("%s must be an object", where)
 	}
 	seen := map[string]string{}
-	for name := range object.Members() {
-		if known[name] == name && name != "" { // any lookalike is refused in its own turn
+	for key, value := range object.RawMembers() {
+		text := rawjson.Unquote(key)
+		if exact := known[string(text)]; exact != "" && exact == string(text) { // any lookalike is refused in its own turn
+			keep(exact, value)
 			continue
 		}
+		name := string(text)
 		folded := rawjson.Fold(name)
 		other, taken := known[folded]
 		if !taken {
@@ -280,9 +304,9 @@ func byFoldedName(names ...string) map[string]string {
 	return folded
 }
 
-// ToolCall is the tool and the arguments in the params of a tools/call.
-func ToolCall(params rawjson.Value) (tool string, arguments rawjson.Value, err error) {
-	tool, arguments = params.Get("name").Text(), params.Get("arguments").OrAbsent()
+// ToolCall is the tool and the arguments of a tools/call.
+func (m *ClientMessage) ToolCall() (tool string, arguments rawjson.Value, err error) {
+	tool, arguments = m.Subject.Text(), m.Arguments.OrAbsent()
 	if tool == "" || len(tool) > maxNameSize {
 		return "", nil, Errorf(mcp.INVALID_PARAMS, "params.name must be a tool's name of at most %d bytes", maxNameSize)
 	}

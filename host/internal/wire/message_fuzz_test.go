@@ -57,8 +57,8 @@ func FuzzMessage(f *testing.F) {
 			checkRebuilt(t, upstream, object)
 		}
 		if clientErr == nil {
-			checkRebuilt(t, client, object)
-			checkAgainstStruct(t, client, data)
+			checkRebuilt(t, &client.Message, object)
+			checkAgainstStruct(t, &client.Message, data)
 		}
 	})
 }

@@ -76,7 +76,11 @@ func TestToolCallNeedsANameAndAnObject(t *testing.T) {
 		`{"name":"x"}`: true, `{"name":"x","arguments":null}`: true, `{"name":"x","arguments":{}}`: true,
 		`{}`: false, `{"name":["x"]}`: false, `{"name":"x","arguments":"{}"}`: false,
 	} {
-		if tool, _, err := ToolCall(rawjson.Value(params)); (err == nil) != valid || (tool == "x") != valid {
+		m, err := ReadClient(framed(`"id":1,"method":"tools/call","params":`+params), rawjson.DefaultDepth)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if tool, _, err := m.ToolCall(); (err == nil) != valid || (tool == "x") != valid {
 			t.Errorf("%s: got %q, %v", params, tool, err)
 		}
 	}

@@ -60,10 +60,14 @@ func TakesInput(method string) bool {
 
 // Subject is what the Mcp-Name header of a request mirrors.
 func Subject(method string, params rawjson.Value) rawjson.Value {
+	return params.Get(subjectName(method))
+}
+
+func subjectName(method string) string {
 	if method == ReadResource {
-		return params.Get("uri")
+		return "uri"
 	}
-	return params.Get("name")
+	return "name"
 }
 
 var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}

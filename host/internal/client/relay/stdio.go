@@ -82,7 +82,7 @@ func (r *relay) accept(ctx context.Context, line []byte) {
 		r.refuseLine(line, err)
 		return
 	}
-	r.dispatch(ctx, m)
+	r.dispatch(ctx, &m.Message)
 }
 
 // refuseLine looks for the id with a lenient parser, or the client would wait for ever.

@@ -1,4 +1,4 @@
-package rules
+package gateway
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 
 const maxWasmSize = 32 << 20
 
-func (s *Set) loadPlugin(ctx context.Context, use *policy.PluginUse) (*plugin.Plugin, error) {
+func (s *Snapshot) loadPlugin(ctx context.Context, use *policy.PluginUse) (*plugin.Plugin, error) {
 	spec, err := s.spec(use.Name)
 	if err != nil {
 		return nil, err
@@ -27,7 +27,7 @@ func (s *Set) loadPlugin(ctx context.Context, use *policy.PluginUse) (*plugin.Pl
 }
 
 // spec finds a plugin's module: in its [plugins.NAME] table, or else bundled.
-func (s *Set) spec(name string) (spec plugin.Spec, err error) {
+func (s *Snapshot) spec(name string) (spec plugin.Spec, err error) {
 	spec.Name = name
 	if table := s.Config.Plugins[name]; table != nil {
 		spec.SHA256, spec.Timeout, spec.Memory = table.SHA256, table.Timeout, table.Memory
@@ -62,7 +62,7 @@ func ReadWasm(path string) ([]byte, error) {
 
 // checkPluginTables reports on the plugins that no loaded policy uses, so that a
 // broken one does not wait to be found until a grant's policy names it.
-func (s *Set) checkPluginTables(ctx context.Context) (problems diag.Problems) {
+func (s *Snapshot) checkPluginTables(ctx context.Context) (problems diag.Problems) {
 	for _, name := range slices.Sorted(maps.Keys(s.Config.Plugins)) {
 		if _, used := s.tried.Load(name); used {
 			continue

@@ -1,4 +1,4 @@
-package rules
+package gateway
 
 import (
 	"maps"
@@ -9,9 +9,9 @@ import (
 )
 
 // Pins is an upstream's pinned tools, or nil if it has no pins file.
-func (s *Set) Pins(upstream string) *pin.Pins { return s.pins[upstream] }
+func (s *Snapshot) Pins(upstream string) *pin.Pins { return s.pins[upstream] }
 
-func (s *Set) loadPins() (problems diag.Problems) {
+func (s *Snapshot) loadPins() (problems diag.Problems) {
 	s.pins = map[string]*pin.Pins{}
 	for _, name := range slices.Sorted(maps.Keys(s.Config.Upstreams)) {
 		path := s.Config.Upstreams[name].Pins
