@@ -116,7 +116,7 @@ func starterTests(p *policy.Policy, report risk.Report) []byte {
 
 // plainOutcome is what a first call without arguments meets, or "" if handles, plugins or approval have a say.
 func plainOutcome(p *policy.Policy, tool string) (code, words string) {
-	call := &policy.Call{Tool: tool, Arguments: rawjson.Encode(struct{}{}), Grant: starterGrant}
+	call := &policy.Input{Tool: tool, Arguments: rawjson.Encode(struct{}{}), Grant: starterGrant}
 	if denial := p.Judge(call); denial != nil {
 		return string(denial.Code), "is denied"
 	}

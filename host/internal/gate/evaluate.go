@@ -42,7 +42,7 @@ type Decision struct {
 
 	gate     *Gate
 	server   Server
-	judged   policy.Call // holds a plugin's replacement arguments, once there are any
+	judged   policy.Input // holds a plugin's replacement arguments, once there are any
 	rewriter *policy.PluginUse
 	claim    *handle.Claim
 	charges  []policy.Charge
@@ -54,7 +54,7 @@ type Decision struct {
 // Evaluate runs the checks in order, and the first denial wins. It takes, holds and records nothing.
 func (g *Gate) Evaluate(ctx context.Context, target *Target, call Call, server Server) *Decision {
 	d := &Decision{Call: call, Target: target, gate: g, server: server}
-	d.judged = policy.Call{Tool: call.Tool, Arguments: call.Arguments, Grant: call.Grant.Name, Labels: call.Grant.Labels}
+	d.judged = policy.Input{Tool: call.Tool, Arguments: call.Arguments, Grant: call.Grant.Name, Labels: call.Grant.Labels}
 	switch d.Denial = d.checkOpen(); {
 	case d.Denial != nil:
 	case call.Method == "":

@@ -54,7 +54,7 @@ func TestAClaimHoldsNothingAndIsCheckedAgain(t *testing.T) {
 	for _, next := range []string{"a", "b"} {
 		w := newWorld(t)
 		claim := func(tool, arguments string) *Claim {
-			steps, _ := w.policy.Steps(&policy.Call{Tool: tool, Arguments: rawjson.Value(arguments)})
+			steps, _ := w.policy.Steps(&policy.Input{Tool: tool, Arguments: rawjson.Value(arguments)})
 			before := must(w.registry.Store.Version(t.Context(), space))
 			c, denial, err := w.registry.Check(t.Context(), Caller{GrantID: "a", Upstream: "u"}, steps)
 			if c == nil || must(w.registry.Store.Version(t.Context(), space)) != before {
@@ -83,7 +83,7 @@ func BenchmarkUse(b *testing.B) {
 		b.Run(kind, func(b *testing.B) {
 			w := worldOn(b, stores(b, kind)()(), boxes)
 			w.call("a", "make", `{}`, made("x"), "")
-			steps, _ := w.policy.Steps(&policy.Call{Tool: "run", Arguments: rawjson.Value(`{"box":"x"}`)})
+			steps, _ := w.policy.Steps(&policy.Input{Tool: "run", Arguments: rawjson.Value(`{"box":"x"}`)})
 			for b.ReportAllocs(); b.Loop(); {
 				ticket, _, _ := w.admit(b.Context(), Caller{GrantID: "a", Upstream: "u"}, steps)
 				_ = ticket.Cancel(b.Context()) // it has nothing to write

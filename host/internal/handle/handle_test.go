@@ -63,7 +63,7 @@ func (w *world) admit(ctx context.Context, caller Caller, steps []policy.Step) (
 // call expects a denial code, or "" for a call that is answered with result, which is "" for no answer.
 func (w *world) call(grant, tool, arguments, result string, want policy.Code) *Ticket {
 	w.t.Helper()
-	call := &policy.Call{Tool: tool, Arguments: rawjson.Value(arguments)}
+	call := &policy.Input{Tool: tool, Arguments: rawjson.Value(arguments)}
 	steps, denial := w.policy.Steps(call)
 	var ticket *Ticket
 	var err error

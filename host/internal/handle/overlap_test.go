@@ -11,7 +11,7 @@ import (
 // start admits a call, and leaves it running until it is given its result.
 func (w *world) start(grant, tool, arguments string) (finish func(result string)) {
 	w.t.Helper()
-	call := &policy.Call{Tool: tool, Arguments: rawjson.Value(arguments)}
+	call := &policy.Input{Tool: tool, Arguments: rawjson.Value(arguments)}
 	steps, _ := w.policy.Steps(call)
 	ticket, denial, err := w.admit(w.t.Context(), Caller{Grant: grant, GrantID: grant, Upstream: "u"}, steps)
 	if ticket == nil {

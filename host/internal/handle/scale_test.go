@@ -96,7 +96,7 @@ func TestADeniedCreateWaitsForNoWriter(t *testing.T) {
 		w.fill(3)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		steps, _ := w.policy.Steps(&policy.Call{Tool: "make"})
+		steps, _ := w.policy.Steps(&policy.Input{Tool: "make"})
 		check(t, w.registry.Store.Update(ctx, space, func(store.Tx) error {
 			_, denial, err := w.admit(ctx, Caller{GrantID: "a", Upstream: "u"}, steps)
 			if denial == nil || denial.Code != policy.CapacityReached {
@@ -116,7 +116,7 @@ func TestReplicasRecordEveryCreateAndKeepTheCap(t *testing.T) {
 			w := worldOn(t, open(), rules)
 			for range 16 {
 				agents.Go(func() {
-					call := &policy.Call{Tool: "make"}
+					call := &policy.Input{Tool: "make"}
 					steps, _ := w.policy.Steps(call)
 					for {
 						ticket, _, err := w.admit(t.Context(), Caller{GrantID: "a", Upstream: "u"}, steps)

@@ -22,7 +22,7 @@ func (t *Ticket) Cancel(ctx context.Context) error {
 }
 
 // Settle records what came of the call. The reply is empty if none came.
-func (t *Ticket) Settle(ctx context.Context, call *policy.Call, reply wire.Reply) error {
+func (t *Ticket) Settle(ctx context.Context, call *policy.Input, reply wire.Reply) error {
 	return t.settle(ctx, func(s *policy.Step) policy.Settlement { return s.Settle(call, reply.Result, reply.Error) })
 }
 

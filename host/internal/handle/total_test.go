@@ -87,7 +87,7 @@ func (w *world) randomStep(random *rand.Rand, running []func()) []func() {
 		running[i]()
 		return slices.Delete(running, i, i+1)
 	default:
-		call := &policy.Call{Tool: pick("make", "make", "extend", "end"), Arguments: fmt.Appendf(nil, `{"name":%q,"box":%[1]q,"gpu":"T4","count":%d}`, name, random.IntN(3))}
+		call := &policy.Input{Tool: pick("make", "make", "extend", "end"), Arguments: fmt.Appendf(nil, `{"name":%q,"box":%[1]q,"gpu":"T4","count":%d}`, name, random.IntN(3))}
 		steps, _ := w.policy.Steps(call)
 		ticket, _, err := w.admit(ctx, Caller{GrantID: grant, Upstream: "u", Process: "node." + grant}, steps)
 		check(w.t, err)

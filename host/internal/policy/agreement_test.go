@@ -80,7 +80,7 @@ func forward(p *Policy, request string) (line []byte, charged int64) {
 		return nil, 0
 	}
 	tool, arguments, err := m.ToolCall()
-	c := &Call{Tool: tool, Arguments: arguments}
+	c := &Input{Tool: tool, Arguments: arguments}
 	if err != nil || p.Judge(c) != nil {
 		return nil, 0
 	}

@@ -36,7 +36,7 @@ func (p *Policy) readAmount(n *jsonc.Node) *amount {
 
 // of reads zero as it does an absent argument, because servers do: a launch with
 // a gpu_count of 0 gets one GPU.
-func (a *amount) of(c *Call) (n int64, f *fault) {
+func (a *amount) of(c *Input) (n int64, f *fault) {
 	if a == nil {
 		return 0, nil
 	}

@@ -18,7 +18,7 @@ const overMax = maxWhole + 1
 
 // Charges is what c takes, with one charge for each counter: limits that share
 // one add their amounts, under the first of them. An amount of 0 is left out.
-func (p *Policy) Charges(c *Call) ([]Charge, *Denial) {
+func (p *Policy) Charges(c *Input) ([]Charge, *Denial) {
 	var charges []Charge
 	limits := p.tool(c.Tool).limits
 	for _, l := range limits {
@@ -47,7 +47,7 @@ func addCharge(charges []Charge, added Charge) []Charge {
 	return append(charges, added)
 }
 
-func (l *Limit) amount(c *Call) (amount int64, f *fault) {
+func (l *Limit) amount(c *Input) (amount int64, f *fault) {
 	if when, f := l.when.evaluate(c); !when.holds() {
 		return 0, f
 	}

@@ -101,7 +101,7 @@ func (c *condition) readDefault(n *jsonc.Node) {
 	if f != nil && n.Kind == rawjson.List && c.path.fansOut() {
 		each := *c
 		each.path = &path{steps: []step{{index: anyIndex}}}
-		holds, _, f = each.evaluate(&Call{Arguments: n.Value()})
+		holds, _, f = each.evaluate(&Input{Arguments: n.Value()})
 	}
 	if f != nil {
 		n.Fail(`"default" %s; give it the type that the condition compares`, f.complaint)
@@ -128,7 +128,7 @@ func (c *condition) judge(v rawjson.Value) (truth, *fault) {
 
 // evaluate reads every value even when the answer is known, because a later one
 // may have the wrong type. The witness is the first value that settled the answer.
-func (c *condition) evaluate(call *Call) (holds truth, witness rawjson.Value, f *fault) {
+func (c *condition) evaluate(call *Input) (holds truth, witness rawjson.Value, f *fault) {
 	holds = truthOf(c.over == everyElement)
 	f = c.path.visit(call, func(v rawjson.Value) (f *fault) {
 		answer := c.ifMissing
@@ -153,7 +153,7 @@ type outcome struct {
 func (o outcome) holds() bool { return o.truth == yes }
 
 // weigh reads every condition, for the same reason.
-func (cs conditions) weigh(call *Call) (outcome, *fault) {
+func (cs conditions) weigh(call *Input) (outcome, *fault) {
 	o := outcome{truth: yes}
 	for _, c := range cs {
 		holds, witness, f := c.evaluate(call)
@@ -168,7 +168,7 @@ func (cs conditions) weigh(call *Call) (outcome, *fault) {
 }
 
 // evaluate is weigh for conditions that stand alone, where an ambiguous outcome is a fault.
-func (cs conditions) evaluate(call *Call) (outcome, *fault) {
+func (cs conditions) evaluate(call *Input) (outcome, *fault) {
 	o, f := cs.weigh(call)
 	if o.truth == ambiguous {
 		f = o.ambiguity()

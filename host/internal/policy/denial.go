@@ -75,11 +75,11 @@ func toolDenial(tool, rule, note string) *Denial {
 	return &Denial{Code: ToolDenied, Rule: rule, Reason: withNote(toolName(tool)+" is not allowed by the policy.", note)}
 }
 
-func argumentDenial(c *Call, rule, cause, note string) *Denial {
+func argumentDenial(c *Input, rule, cause, note string) *Denial {
 	reason := fmt.Sprintf("This call to %s is not allowed: %s.", toolName(c.Tool), cause)
 	return &Denial{Code: ArgumentDenied, Rule: rule, Reason: withNote(reason, note)}
 }
 
-func (f *fault) denial(c *Call, rule, note string) *Denial {
+func (f *fault) denial(c *Input, rule, note string) *Denial {
 	return argumentDenial(c, rule, f.subject+" "+f.complaint, note)
 }

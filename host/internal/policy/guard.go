@@ -91,7 +91,7 @@ func (p *Policy) CheckGuards(tool string, inputSchema rawjson.Value) *Denial {
 }
 
 // checkSpelling denies an argument that g would miss for the Unicode form of its name.
-func (g *guard) checkSpelling(c *Call) *Denial {
+func (g *guard) checkSpelling(c *Input) *Denial {
 	for _, name := range g.names {
 		if !hasOtherForms(name) {
 			continue

@@ -23,7 +23,7 @@ func TestContainsRefusesAListThatOnlyPythonReads(t *testing.T) {
 		`["python"]`:                      false,
 		`[ -f NaN ] && [ -d y ]`:          false,
 	} {
-		d := p.Judge(&Call{Tool: "run", Arguments: rawjson.Value(`{"x":` + string(rawjson.Quote(text)) + `}`)})
+		d := p.Judge(&Input{Tool: "run", Arguments: rawjson.Value(`{"x":` + string(rawjson.Quote(text)) + `}`)})
 		if (d != nil) != denied {
 			t.Errorf("%s: got %+v, want denied = %v", text, d, denied)
 		}

@@ -29,13 +29,13 @@ func compile(t testing.TB, members string) *Policy {
 	return p
 }
 
-func call(t testing.TB, tool, arguments string) *Call {
+func call(t testing.TB, tool, arguments string) *Input {
 	t.Helper()
 	v, err := rawjson.Parse([]byte(arguments), rawjson.DefaultDepth)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Call{Tool: tool, Arguments: v, Grant: "alice", Labels: map[string]string{"team": "ml"}}
+	return &Input{Tool: tool, Arguments: v, Grant: "alice", Labels: map[string]string{"team": "ml"}}
 }
 
 func TestEveryProblemIsReported(t *testing.T) {
@@ -85,8 +85,8 @@ func TestPolicyLayerFiles(t *testing.T) {
 		if len(problems) > 0 {
 			t.Fatal(problems)
 		}
-		charges, _ := p.Charges(&Call{Tool: tool})
-		if p.Judge(&Call{Tool: tool}) != nil || p.Judge(&Call{Tool: "other"}) == nil || len(charges) != 1 {
+		charges, _ := p.Charges(&Input{Tool: tool})
+		if p.Judge(&Input{Tool: tool}) != nil || p.Judge(&Input{Tool: "other"}) == nil || len(charges) != 1 {
 			t.Fatalf("%s: want it alone allowed, with one charge", tool)
 		}
 		if l := charges[0].Limit; l.counterID() != (counterID{tool + "_rate", time.Minute, ScopeGrant}) || l.Max != most || l.At != p.Position(l.Rule) {
@@ -114,7 +114,7 @@ func FuzzPolicy(f *testing.F) {
 			t.Fatalf("redaction broke the arguments: %v", err)
 		}
 		for tool := range p.tools {
-			c := &Call{Tool: tool, Arguments: arguments}
+			c := &Input{Tool: tool, Arguments: arguments}
 			_, chargeDenial := p.Charges(c)
 			_, approvalDenial := p.Approval(c)
 			for _, d := range []*Denial{p.Judge(c), chargeDenial, approvalDenial} {

@@ -156,7 +156,7 @@ func (f *fault) of(subject string) *fault {
 
 // visit calls test on each value that p names in c, and stops at a fault.
 // A path that ends early names one missing value.
-func (p *path) visit(c *Call, test func(rawjson.Value) *fault) *fault {
+func (p *path) visit(c *Input, test func(rawjson.Value) *fault) *fault {
 	var root rawjson.Value
 	switch {
 	case p.ofGrant():
@@ -174,7 +174,7 @@ const longArgument = 1024
 
 // argumentsWith is the arguments, or a copy that serves as well to read that one:
 // it has all their names, but not their long values, which every path would scan again.
-func (c *Call) argumentsWith(name string) rawjson.Value {
+func (c *Input) argumentsWith(name string) rawjson.Value {
 	if len(c.Arguments) <= longArgument {
 		return c.Arguments
 	}
@@ -187,7 +187,7 @@ func (c *Call) argumentsWith(name string) rawjson.Value {
 	return c.abridged
 }
 
-func (p *path) grantValue(c *Call) rawjson.Value {
+func (p *path) grantValue(c *Input) rawjson.Value {
 	if p.label == "" {
 		return rawjson.Quote(c.Grant)
 	}

@@ -57,8 +57,8 @@ type PluginUse struct {
 	At     diag.Position
 }
 
-// Call is a tool call and who makes it. One goroutine at a time may have it judged.
-type Call struct {
+// Input is a tool call and who makes it. One goroutine at a time may have it judged.
+type Input struct {
 	Tool      string
 	Arguments rawjson.Value // an object, or absent
 	Grant     string
@@ -82,7 +82,7 @@ func (p *Policy) hiddenBy(tool string) string { return cmp.Or(p.hidden[tool], p.
 
 // Judge applies hide, the tool's action or the default, require and deny_if,
 // in that order. It is nil if c passes them.
-func (p *Policy) Judge(c *Call) *Denial {
+func (p *Policy) Judge(c *Input) *Denial {
 	if rule := p.hiddenBy(c.Tool); rule != "" {
 		d := toolDenial(c.Tool, rule, "")
 		d.Hidden = true
@@ -118,7 +118,7 @@ func (p *Policy) Judge(c *Call) *Denial {
 // Approval is the first rule that wants a person to approve c, or "". An
 // argument of the wrong type gives a denial and a rule too, so that a call
 // which report mode does not deny still waits for approval.
-func (p *Policy) Approval(c *Call) (rule string, d *Denial) {
+func (p *Policy) Approval(c *Input) (rule string, d *Denial) {
 	t := p.tool(c.Tool)
 	rule = t.approvalBy
 	for _, r := range t.approveIf {

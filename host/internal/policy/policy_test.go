@@ -40,7 +40,7 @@ func TestDenials(t *testing.T) {
 			t.Errorf("got  %+v\nwant %+v", got, c.want)
 		}
 	}
-	if d := DenyAll().Judge(&Call{Tool: "x"}); d == nil || !strings.Contains(d.Reason, "no policy") {
+	if d := DenyAll().Judge(&Input{Tool: "x"}); d == nil || !strings.Contains(d.Reason, "no policy") {
 		t.Errorf("without a policy: %+v", d)
 	}
 }

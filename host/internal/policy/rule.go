@@ -34,7 +34,7 @@ func readRules(list *jsonc.Node, over quantifier, reason string, redacted []*pat
 // triggers reports whether the rule applies and its conditions come to on: no for
 // require, and yes for the others. It reads them only if the rule may apply. The
 // denial is for a fault, or for an answer that depends on the form of some text.
-func (r *rule) triggers(c *Call, on truth) (_ bool, o outcome, d *Denial) {
+func (r *rule) triggers(c *Input, on truth) (_ bool, o outcome, d *Denial) {
 	when, f := r.when.weigh(c)
 	if when.truth != no {
 		o, f = r.conditions.weigh(c)
@@ -53,7 +53,7 @@ func (r *rule) triggers(c *Call, on truth) (_ bool, o outcome, d *Denial) {
 	return false, o, f.denial(c, r.pointer, r.onDeny)
 }
 
-func (r *rule) require(c *Call) *Denial {
+func (r *rule) require(c *Input) *Denial {
 	unmet, o, d := r.triggers(c, no)
 	if unmet {
 		return argumentDenial(c, r.pointer, o.explain(), r.onDeny)
@@ -61,7 +61,7 @@ func (r *rule) require(c *Call) *Denial {
 	return d
 }
 
-func (r *rule) forbid(c *Call) *Denial {
+func (r *rule) forbid(c *Input) *Denial {
 	met, _, d := r.triggers(c, yes)
 	if met {
 		return argumentDenial(c, r.pointer, "the policy forbids "+slices.Concat(r.when, r.conditions).describe(), r.onDeny)

@@ -20,7 +20,7 @@ func presetWithSecret(t testing.TB) *Policy {
 }
 
 func TestLongArgumentsAreJudgedAsShortOnes(t *testing.T) {
-	p, c := presetWithSecret(t), &Call{Tool: "sandbox_execute"} // one Call, as when a plugin replaces the arguments
+	p, c := presetWithSecret(t), &Input{Tool: "sandbox_execute"} // one Input, as when a plugin replaces the arguments
 	for arguments, denied := range map[string]bool{
 		`{"code":LONG,"timeout":1}`:             false,
 		`{"code":LONG,"timeout":null}`:          false,
@@ -41,17 +41,17 @@ func TestLongArgumentsAreJudgedAsShortOnes(t *testing.T) {
 func BenchmarkPreset(b *testing.B) {
 	p := presetWithSecret(b)
 	schema := rawjson.Value(`{"type":"object","properties":{"session":{"type":"string"},"packages":{"type":"array","items":{"type":"string"}}}}`)
-	for name, call := range map[string]Call{
+	for name, call := range map[string]Input{
 		"install": {Tool: "sandbox_install", Arguments: rawjson.Value(`{"session":"s-1","packages":["numpy","pandas"]}`)},
 		"32 KB":   {Tool: "sandbox_execute", Arguments: rawjson.Value(`{"session":"s-1","language":"python","code":` + longCode + `}`)},
 	} {
-		for piece, run := range map[string]func(c *Call){
-			"guards": func(c *Call) { p.GuardRules(c.Tool); p.CheckGuards(c.Tool, schema) },
-			"redact": func(c *Call) { p.Redact(c.Arguments) },
-			"rules":  func(c *Call) { p.Judge(c); p.Steps(c); p.Charges(c); p.Approval(c) },
+		for piece, run := range map[string]func(c *Input){
+			"guards": func(c *Input) { p.GuardRules(c.Tool); p.CheckGuards(c.Tool, schema) },
+			"redact": func(c *Input) { p.Redact(c.Arguments) },
+			"rules":  func(c *Input) { p.Judge(c); p.Steps(c); p.Charges(c); p.Approval(c) },
 		} {
 			b.Run(name+"/"+piece, func(b *testing.B) {
-				c := new(Call)
+				c := new(Input)
 				for b.ReportAllocs(); b.Loop(); {
 					*c = call
 					run(c)

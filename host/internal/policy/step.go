@@ -42,7 +42,7 @@ const (
 )
 
 // Steps is what c would do with handles.
-func (p *Policy) Steps(c *Call) (steps []Step, _ *Denial) {
+func (p *Policy) Steps(c *Input) (steps []Step, _ *Denial) {
 	for _, r := range p.handleRules[c.Tool] {
 		when, f := r.when.evaluate(c)
 		if when.holds() {
@@ -57,7 +57,7 @@ func (p *Policy) Steps(c *Call) (steps []Step, _ *Denial) {
 	return steps, nil
 }
 
-func (r *handleRule) step(c *Call) (s Step, f *fault) {
+func (r *handleRule) step(c *Input) (s Step, f *fault) {
 	s = Step{Kind: r.kind, Role: r.role, Rule: r.pointer, rule: r}
 	for _, p := range r.ids {
 		if !p.ofResult {
@@ -94,7 +94,7 @@ func idText(v rawjson.Value) (id string, ok bool) {
 	return id, id != "" && len(id) <= maxIDSize
 }
 
-func appendIDs(ids []string, p *path, c *Call, optional bool) ([]string, *fault) {
+func appendIDs(ids []string, p *path, c *Input, optional bool) ([]string, *fault) {
 	f := p.visit(c, func(v rawjson.Value) *fault {
 		id, ok := idText(v)
 		switch {
@@ -134,7 +134,7 @@ type Settlement struct {
 }
 
 // Settle reads the result of c, or its JSON-RPC error. Whatever cannot be read is Unknown.
-func (s *Step) Settle(c *Call, result, failure rawjson.Value) Settlement {
+func (s *Step) Settle(c *Input, result, failure rawjson.Value) Settlement {
 	if failure != nil || result.Get("isError").True() {
 		return Settlement{Fate: Failed}
 	}
@@ -151,7 +151,7 @@ func (s *Step) Settle(c *Call, result, failure rawjson.Value) Settlement {
 	return s.rule.created(&answered)
 }
 
-func (r *handleRule) created(c *Call) Settlement {
+func (r *handleRule) created(c *Input) Settlement {
 	o := Settlement{Fate: Succeeded}
 	for _, p := range r.ids {
 		var f *fault
