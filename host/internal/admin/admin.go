@@ -31,10 +31,6 @@ type Options struct {
 // API is the admin listener's handler.
 type API struct {
 	http.Handler
-	*api
-}
-
-type api struct {
 	Options
 	fixed    *config.Config // for the settings that only a restart changes
 	tokens   tokens
@@ -49,11 +45,12 @@ func New(cfg *config.Config, options Options) (*API, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &api{Options: options, fixed: cfg, tokens: tokens, tallies: newTallies()}
-	return &API{a.guard(a.routes()), a}, nil
+	a := &API{Options: options, fixed: cfg, tokens: tokens, tallies: newTallies()}
+	a.Handler = a.guard(a.routes())
+	return a, nil
 }
 
-func (a *api) routes() http.Handler {
+func (a *API) routes() http.Handler {
 	mux := http.NewServeMux()
 	route := func(method, path string, needs role, answer func(*request) (any, error), parameters ...string) {
 		mux.Handle(method+" /api/v1/"+path, a.admit(needs, a.answering(taking(parameters, answer))))
@@ -90,7 +87,7 @@ func noSuchRoute(*request) (any, error) {
 }
 
 // run does an action in the name of whoever is signed in, and to its end even if they hang up.
-func run[In, Out any](a *api, r *request, action ops.Action[In, Out], in In) (_ Out, warning string, _ error) {
+func run[In, Out any](a *API, r *request, action ops.Action[In, Out], in In) (_ Out, warning string, _ error) {
 	result, err := action.Run(context.WithoutCancel(r.Context()), a.Service, r.who.Who, in)
 	return result.Value, strings.Join(result.Warnings, "; "), err
 }

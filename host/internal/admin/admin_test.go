@@ -19,7 +19,7 @@ func must(t *testing.T, err error) {
 
 func TestLinksExpireAndWorkOnce(t *testing.T) {
 	now := noon
-	a := &api{Options: Options{Now: func() time.Time { return now }}}
+	a := &API{Options: Options{Now: func() time.Time { return now }}}
 	newSecret := func() string { return strings.TrimPrefix(a.NewLink("", "user", false).URL, "/#signin=") }
 	first, second := newSecret(), newSecret()
 	now = noon.Add(linkLifetime - time.Second)

@@ -17,7 +17,7 @@ func viewApproval(request *approval.Request) approvalView {
 	return approvalView{request, request.Arguments.Readable()}
 }
 
-func (a *api) listApprovals(r *request) (any, error) {
+func (a *API) listApprovals(r *request) (any, error) {
 	pending, _, err := run(a, r, ops.ListApprovals, ops.None{})
 	var views []approvalView
 	for _, request := range pending {
@@ -26,16 +26,16 @@ func (a *api) listApprovals(r *request) (any, error) {
 	return views, err
 }
 
-func (a *api) countApprovals(r *request) (any, error) {
+func (a *API) countApprovals(r *request) (any, error) {
 	pending, err := a.Approvals.Count(r.Context())
 	return map[string]int{"pending": pending}, err
 }
 
-func (a *api) approve(r *request) (any, error) { return a.decide(r, true) }
+func (a *API) approve(r *request) (any, error) { return a.decide(r, true) }
 
-func (a *api) deny(r *request) (any, error) { return a.decide(r, false) }
+func (a *API) deny(r *request) (any, error) { return a.decide(r, false) }
 
-func (a *api) decide(r *request, approve bool) (any, error) {
+func (a *API) decide(r *request, approve bool) (any, error) {
 	var body struct {
 		Note string `json:"note"`
 	}

@@ -20,7 +20,7 @@ type page struct {
 	before, after string
 }
 
-func (a *api) listDecisions(r *request) (any, error) {
+func (a *API) listDecisions(r *request) (any, error) {
 	q := r.URL.Query()
 	limit, err := strconv.Atoi(cmp.Or(q.Get("limit"), "50"))
 	if err != nil || limit < 1 || limit > maxPage {
@@ -99,7 +99,7 @@ type outcomeView struct {
 	Latency  float64  `json:"latency_ms"`
 }
 
-func (a *api) showDecision(r *request) (any, error) {
+func (a *API) showDecision(r *request) (any, error) {
 	log, err := audit.OpenReader(a.fixed.DataDir)
 	if err != nil {
 		return nil, err

@@ -5,7 +5,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
-func (a *api) freeze(r *request) (any, error) {
+func (a *API) freeze(r *request) (any, error) {
 	var scope grant.Scope
 	if err := r.decode(&scope); err != nil {
 		return nil, err
@@ -17,7 +17,7 @@ func (a *api) freeze(r *request) (any, error) {
 	}{f, warning}, err
 }
 
-func (a *api) unfreeze(r *request) (any, error) {
+func (a *API) unfreeze(r *request) (any, error) {
 	var scope grant.Scope
 	if err := r.decode(&scope); err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ type grantView struct {
 	Fault   string           `json:"fault,omitzero"`
 }
 
-func (a *api) viewGrant(r *request, g grant.View, handles []*handle.Handle) grantView {
+func (a *API) viewGrant(r *request, g grant.View, handles []*handle.Handle) grantView {
 	view := grantView{View: g, Handles: handles}
 	if view.Status != "active" {
 		return view
@@ -38,7 +38,7 @@ func (a *api) viewGrant(r *request, g grant.View, handles []*handle.Handle) gran
 	return view
 }
 
-func (a *api) handlesByGrantID(r *request) (map[string][]*handle.Handle, error) {
+func (a *API) handlesByGrantID(r *request) (map[string][]*handle.Handle, error) {
 	handles, err := a.Handles.List(r.Context())
 	owned := map[string][]*handle.Handle{}
 	for _, h := range handles {
@@ -48,7 +48,7 @@ func (a *api) handlesByGrantID(r *request) (map[string][]*handle.Handle, error) 
 	return owned, err
 }
 
-func (a *api) listGrants(r *request) (any, error) {
+func (a *API) listGrants(r *request) (any, error) {
 	grants, _, err := run(a, r, ops.ListGrants, ops.None{})
 	if err != nil {
 		return nil, err
@@ -64,18 +64,13 @@ func (a *api) listGrants(r *request) (any, error) {
 func listPolicies(r *request) (any, error) { return nameablePolicies(r.set.Config), nil }
 
 // nameablePolicies keeps the API from making the gateway read any other file.
-func nameablePolicies(cfg *config.Config) (sources []string) {
+func nameablePolicies(cfg *config.Config) []string {
+	sources := cfg.Policies("")
 	for _, name := range policies.Names() {
 		sources = append(sources, config.PresetPrefix+name)
 	}
-	for _, u := range cfg.Upstreams {
-		sources = append(sources, u.Policy)
-	}
-	for _, g := range cfg.Grants {
-		sources = append(sources, g.Policy)
-	}
 	slices.Sort(sources)
-	return slices.DeleteFunc(slices.Compact(sources), func(source string) bool { return source == "" })
+	return slices.Compact(sources)
 }
 
 // resolvePolicy also takes a path as the configuration would spell it.
@@ -88,7 +83,7 @@ func resolvePolicy(cfg *config.Config, named string) (string, error) {
 	return "", failf(http.StatusBadRequest, "the policy %q is neither a preset nor one that the configuration names; use 'toolgate grant create' for another file", diag.Clip(named, 200))
 }
 
-func (a *api) createGrant(r *request) (any, error) {
+func (a *API) createGrant(r *request) (any, error) {
 	var want ops.NewGrant
 	err := r.decode(&want)
 	if err == nil && want.Policy != "" {
@@ -100,7 +95,7 @@ func (a *api) createGrant(r *request) (any, error) {
 	return changeGrant(a, r, ops.CreateGrant, want)
 }
 
-func (a *api) rotateGrant(r *request) (any, error) {
+func (a *API) rotateGrant(r *request) (any, error) {
 	var body struct {
 		Reinstate bool `json:"reinstate"`
 	}
@@ -110,12 +105,12 @@ func (a *api) rotateGrant(r *request) (any, error) {
 	return changeGrant(a, r, ops.RotateGrant, ops.Rotation{Name: r.PathValue("name"), Reinstate: body.Reinstate})
 }
 
-func (a *api) revokeGrant(r *request) (any, error) {
+func (a *API) revokeGrant(r *request) (any, error) {
 	return changeGrant(a, r, ops.RevokeGrant, r.PathValue("name"))
 }
 
 // changeGrant reports what fails after the change beside the answer, since a new token is shown only once.
-func changeGrant[In any](a *api, r *request, action ops.Action[In, grant.View], in In) (any, error) {
+func changeGrant[In any](a *API, r *request, action ops.Action[In, grant.View], in In) (any, error) {
 	g, warning, err := run(a, r, action, in)
 	if err != nil {
 		return nil, err
@@ -129,7 +124,7 @@ func changeGrant[In any](a *api, r *request, action ops.Action[In, grant.View], 
 	return view, nil
 }
 
-func (a *api) listClients(r *request) (any, error) {
+func (a *API) listClients(r *request) (any, error) {
 	g, err := a.Grants.Find(r.Context(), r.PathValue("name"))
 	if err != nil {
 		return nil, err

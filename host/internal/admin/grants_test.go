@@ -29,7 +29,7 @@ func TestAFailingStoreIsNotBadInputAndLosesNoToken(t *testing.T) {
 	must(t, err)
 	cfg := &config.Config{Upstreams: map[string]*config.Upstream{"u": {}}}
 	handles := &handle.Registry{Store: records, Now: time.Now}
-	a := &api{fixed: cfg, Options: Options{
+	a := &API{fixed: cfg, Options: Options{
 		Log: log, Core: &gateway.Gateway{Options: gateway.Options{Gate: &gate.Gate{Counters: limit.Scratch(time.Now)}}},
 		Service: &ops.Service{
 			Current: func() *gateway.Snapshot { return gateway.NewSnapshot(cfg, nil) }, Grants: grants, Handles: handles,

@@ -16,7 +16,7 @@ const (
 )
 
 // guard is what every request passes first, pages included.
-func (a *api) guard(next http.Handler) http.Handler {
+func (a *API) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", contentPolicy)
@@ -46,7 +46,7 @@ func fromOwnOrigin(r *http.Request) bool {
 // admitted handles a request whose sender is known.
 type admitted func(http.ResponseWriter, *http.Request, identity)
 
-func (a *api) admit(needs role, next admitted) http.Handler {
+func (a *API) admit(needs role, next admitted) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		who := a.identify(r)
 		switch {
@@ -70,7 +70,7 @@ func mayBeForged(r *http.Request) bool {
 }
 
 // identify has the role anyone for a request without a valid credential.
-func (a *api) identify(r *http.Request) identity {
+func (a *API) identify(r *http.Request) identity {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		token = strings.TrimSpace(token)
 		if _, err := a.Grants.Authenticate(token); err == nil {

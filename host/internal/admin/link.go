@@ -13,7 +13,7 @@ const linkLifetime = 5 * time.Minute
 
 // NewLink is a URL that signs who in, once. The secret is in the fragment, which
 // reaches no log, no proxy and no link preview.
-func (a *api) NewLink(listenerURL, who string, onlyReads bool) ops.Link {
+func (a *API) NewLink(listenerURL, who string, onlyReads bool) ops.Link {
 	secret, holder := rand.Text(), identity{Who: who, Role: administrator, Expires: a.Now().Add(linkLifetime)}
 	if onlyReads {
 		holder.Role = readOnly
@@ -23,7 +23,7 @@ func (a *api) NewLink(listenerURL, who string, onlyReads bool) ops.Link {
 }
 
 // redeemLink uses a link up.
-func (a *api) redeemLink(secret string) (identity, error) {
+func (a *API) redeemLink(secret string) (identity, error) {
 	holder := a.links.end(secret)
 	if holder.Role == anyone || !a.Now().Before(holder.Expires) {
 		return identity{}, failf(http.StatusUnauthorized, "this link has been used or has expired; run 'toolgate console' for a new one")

@@ -8,7 +8,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
-func (a *api) overview(r *request) (any, error) {
+func (a *API) overview(r *request) (any, error) {
 	span := cmp.Or(r.URL.Query().Get("range"), "1h")
 	t := a.tallies[span]
 	if t == nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
-func (a *api) play(r *request) (any, error) {
+func (a *API) play(r *request) (any, error) {
 	var body struct {
 		Grant     string        `json:"grant"`
 		Tool      string        `json:"tool"`
@@ -53,7 +53,7 @@ func parseArguments(given rawjson.Value, maxDepth int) (rawjson.Value, error) {
 	return arguments, nil
 }
 
-func (a *api) preview(r *request, g *grant.Grant, tool string, arguments rawjson.Value) ([]gate.Step, error) {
+func (a *API) preview(r *request, g *grant.Grant, tool string, arguments rawjson.Value) ([]gate.Step, error) {
 	if status := g.Status(); status != "active" {
 		return nil, failf(http.StatusBadRequest, "grant %q is %s, so all its requests are refused", g.Name, status)
 	}

@@ -31,7 +31,7 @@ func failf(status int, format string, args ...any) error {
 	return failure{fmt.Errorf(format, args...), status}
 }
 
-func (a *api) answering(answer func(*request) (any, error)) admitted {
+func (a *API) answering(answer func(*request) (any, error)) admitted {
 	return func(w http.ResponseWriter, r *http.Request, who identity) {
 		set := a.Current()
 		defer set.Release()
@@ -44,7 +44,7 @@ func (a *api) answering(answer func(*request) (any, error)) admitted {
 	}
 }
 
-func (a *api) fail(w http.ResponseWriter, err error) {
+func (a *API) fail(w http.ResponseWriter, err error) {
 	status := http.StatusInternalServerError
 	if f, ok := errors.AsType[failure](err); ok {
 		status = f.status
@@ -58,7 +58,7 @@ func (a *api) fail(w http.ResponseWriter, err error) {
 	a.send(w, status, map[string]string{"error": err.Error()})
 }
 
-func (a *api) send(w http.ResponseWriter, status int, body any) {
+func (a *API) send(w http.ResponseWriter, status int, body any) {
 	// A writer that has no deadlines still has the listener's other bounds.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(a.fixed.Bounds.WriteTimeout))
 	w.Header().Set("Content-Type", "application/json")

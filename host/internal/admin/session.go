@@ -61,7 +61,7 @@ func (s *sessions) end(secret string) (who identity) {
 	return who
 }
 
-func (a *api) cookie(secret string, maxAge int) *http.Cookie {
+func (a *API) cookie(secret string, maxAge int) *http.Cookie {
 	c := &http.Cookie{Name: "__Host-toolgate", Value: secret, Path: "/", MaxAge: maxAge, HttpOnly: true, Secure: true, SameSite: http.SameSiteStrictMode}
 	if a.fixed.TLS.Mode == config.TLSOff {
 		c.Name, c.Secure = "toolgate", false // browsers drop the other kind without TLS
@@ -71,7 +71,7 @@ func (a *api) cookie(secret string, maxAge int) *http.Cookie {
 
 // sessionSecret has two halves. Browsers send a cookie to every port of a host, so
 // also to a server that an agent runs there; the header's half stays with our origin.
-func (a *api) sessionSecret(r *http.Request) string {
+func (a *API) sessionSecret(r *http.Request) string {
 	c, err := r.Cookie(a.cookie("", 0).Name)
 	if err != nil {
 		return ""
@@ -79,7 +79,7 @@ func (a *api) sessionSecret(r *http.Request) string {
 	return c.Value + "." + r.Header.Get(consoleHeader)
 }
 
-func (a *api) signIn(r *request) (any, error) {
+func (a *API) signIn(r *request) (any, error) {
 	var body struct {
 		Secret string `json:"secret"`
 	}
@@ -109,11 +109,11 @@ type sessionView struct {
 	Proof   string `json:"proof,omitzero"` // only at sign-in
 }
 
-func (a *api) showSession(r *request) (any, error) {
+func (a *API) showSession(r *request) (any, error) {
 	return sessionView{identity: r.who, Version: a.Version}, nil
 }
 
-func (a *api) signOut(r *request) (any, error) {
+func (a *API) signOut(r *request) (any, error) {
 	a.sessions.end(a.sessionSecret(r.Request))
 	http.SetCookie(r.reply, a.cookie("", -1))
 	return struct{}{}, nil

@@ -73,11 +73,11 @@ func viewUpstreams(cfg *config.Config, status ops.Status) (views []upstreamView)
 	return views
 }
 
-func (a *api) listUpstreams(r *request) (any, error) {
+func (a *API) listUpstreams(r *request) (any, error) {
 	return viewUpstreams(r.set.Config, a.Gateway.Status(r.Context())), nil
 }
 
-func (a *api) showUpstream(r *request) (any, error) {
+func (a *API) showUpstream(r *request) (any, error) {
 	u := r.set.Config.Upstreams[r.PathValue("name")]
 	if u == nil {
 		return nil, failf(http.StatusNotFound, "there is no such upstream")

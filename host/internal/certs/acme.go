@@ -107,11 +107,6 @@ func (m *Manager) Manage(challenges *net.TCPAddr) {
 	}
 }
 
-func (a *acmeCerts) stop() {
-	a.cancel()
-	a.keepers.Wait()
-}
-
 // keep orders a certificate for name whenever one is due, until ctx ends.
 func (a *acmeCerts) keep(ctx context.Context, name string) {
 	for retry := firstRetry; ctx.Err() == nil; {

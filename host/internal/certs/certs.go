@@ -96,7 +96,8 @@ func (m *Manager) Ready() bool { return m.acme == nil || m.acme.expires().After(
 // Close stops what Manage started.
 func (m *Manager) Close() {
 	if m.acme != nil {
-		m.acme.stop()
+		m.acme.cancel()
+		m.acme.keepers.Wait()
 	}
 }
 

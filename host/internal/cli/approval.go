@@ -90,23 +90,16 @@ func (a *app) decideCommand(verb, short string, approve bool) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " ID", Short: short, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, err := do(cmd.Context(), a, ops.DecideApproval, ops.Decision{ID: args[0], Approve: approve, Note: note})
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
+			case a.json:
+				return a.printVisibleJSON(r)
+			case approve:
+				return a.tell("Approved %s for grant %q. It runs once, now or when the agent repeats it.", diag.Visible(r.Tool), r.Grant)
 			}
-			return a.printDecided(r, approve)
+			return a.tell("Denied %s for grant %q.", diag.Visible(r.Tool), r.Grant)
 		}}
 	cmd.Flags().StringVar(&note, "note", "", "why, in `TEXT` that the audit log keeps")
 	return cmd
-}
-
-func (a *app) printDecided(r *approval.Request, approved bool) error {
-	if a.json {
-		return a.printVisibleJSON(r)
-	}
-	format := "Denied %s for grant %q.\n"
-	if approved {
-		format = "Approved %s for grant %q. It runs once, now or when the agent repeats it.\n"
-	}
-	fmt.Fprintf(a.stderr, format, diag.Visible(r.Tool), r.Grant)
-	return nil
 }

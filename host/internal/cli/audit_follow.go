@@ -20,7 +20,7 @@ func (l auditListing[Record]) follow(a *app, log *audit.Reader, latest []*Record
 	show := jsonLines[Record](a.stdout)
 	if !a.json {
 		table := &growingTable{out: a.stdout, widths: make([]int, len(l.heading))}
-		for _, row := range l.table(latest) {
+		for _, row := range tableOf(latest, l.row, l.heading...) {
 			table.format(row)
 		}
 		if err := table.print(l.heading); err != nil {

@@ -62,19 +62,10 @@ func (l auditListing[Record]) run(a *app, limit int, follow bool) error {
 		case a.json:
 			return a.printJSON(records)
 		case len(records) == 0:
-			fmt.Fprintf(a.stderr, "No %s found.\n", l.noun)
-			return nil
+			return a.tell("No %s found.", l.noun)
 		}
-		return a.printTable(l.table(records))
+		return a.printTable(tableOf(records, l.row, l.heading...))
 	})
-}
-
-func (l auditListing[Record]) table(records []*Record) [][]string {
-	rows := [][]string{l.heading}
-	for _, record := range records {
-		rows = append(rows, l.row(record))
-	}
-	return rows
 }
 
 func decisionRow(d *audit.Decision) []string {

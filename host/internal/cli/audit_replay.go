@@ -84,13 +84,10 @@ func (a *app) printReplay(report replayReport) error {
 	}
 	s := report.Summary
 	if len(report.Changes) > 0 {
-		rows := [][]string{{"ID", "TIME", "GRANT", "TOOL", "WAS", "NOW", "RULE"}}
-		for _, c := range report.Changes {
-			rows = append(rows, []string{
-				c.ID, c.Time.Format(time.RFC3339), c.Grant, diag.Clip(c.Tool, auditToolCell), verdictCell(c.Was), verdictCell(c.Now), c.Now.Rule,
-			})
+		row := func(c *policytest.Change) []string {
+			return []string{c.ID, c.Time.Format(time.RFC3339), c.Grant, diag.Clip(c.Tool, auditToolCell), verdictCell(c.Was), verdictCell(c.Now), c.Now.Rule}
 		}
-		if err := a.printTable(rows); err != nil {
+		if err := a.printTable(tableOf(report.Changes, row, "ID", "TIME", "GRANT", "TOOL", "WAS", "NOW", "RULE")); err != nil {
 			return err
 		}
 		fmt.Fprintln(a.stdout)

@@ -23,11 +23,9 @@ func (a *app) auditShowCommand() *cobra.Command {
 					return err
 				}
 				rule := a.quoteRule(decision)
-				if a.json {
-					return a.printJSON(explainedDecision{decision, rule, outcome})
-				}
 				rows := append(decisionRows(decision, rule), outcomeRows(decision, outcome)...)
-				return a.printTable(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
+				rows = slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+				return a.printRows(explainedDecision{decision, rule, outcome}, rows)
 			})
 		},
 	}

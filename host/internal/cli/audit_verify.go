@@ -31,18 +31,15 @@ func (a *app) auditVerifyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.printProof(proof)
+			return a.printRows(proof, proofRows(proof))
 		})
 	}
 	return cmd
 }
 
-func (a *app) printProof(proof audit.Proof) error {
-	switch {
-	case a.json:
-		return a.printJSON(proof)
-	case proof.Records == 0:
-		return a.printTable([][]string{{"Log", "empty"}})
+func proofRows(proof audit.Proof) [][]string {
+	if proof.Records == 0 {
+		return [][]string{{"Log", "empty"}}
 	}
 	rows := [][]string{
 		{"Log", "intact"},
@@ -53,5 +50,5 @@ func (a *app) printProof(proof audit.Proof) error {
 	if proof.Gaps > 0 {
 		rows = append(rows, []string{"Gaps from pruning", strconv.FormatInt(proof.Gaps, 10)}, []string{"Unbroken since", proof.Unbroken.Format(time.RFC3339)})
 	}
-	return a.printTable(append(rows, []string{"Head", proof.Head}))
+	return append(rows, []string{"Head", proof.Head})
 }

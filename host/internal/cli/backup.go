@@ -48,10 +48,6 @@ func (a *app) withArchive(done string, run func(ctx context.Context, file, dataD
 		if cfg.Store != nil {
 			fmt.Fprintln(a.stderr, "toolgate: with [store] url, grants, counters, handles and approvals are in Redis and not in the archive; back Redis up by itself")
 		}
-		if a.json {
-			return a.printJSON(summary)
-		}
-		_, err = fmt.Fprintf(a.stdout, "%s %d files of %s (%d bytes).\n", done, summary.Files, diag.Visible(diag.Short(cfg.DataDir)), summary.Bytes)
-		return err
+		return a.printf(summary, "%s %d files of %s (%d bytes).\n", done, summary.Files, diag.Visible(diag.Short(cfg.DataDir)), summary.Bytes)
 	}
 }

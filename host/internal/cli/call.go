@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -97,15 +98,7 @@ func (a *app) callTool(ctx context.Context, gateway *gatewayTarget, tool string,
 	if err := json.Unmarshal(raw, &result); err != nil {
 		return fmt.Errorf("the answer is not a tool result: %w", err)
 	}
-	if a.json {
-		err = a.printJSON(raw)
-	} else {
-		_, err = io.WriteString(a.stdout, result.visibleText())
-	}
-	if err == nil && result.IsError {
-		return errReported
-	}
-	return err
+	return cmp.Or(a.printf(raw, "%s", result), failIf(result.IsError))
 }
 
 // callResult is the part of a tool's result that a terminal can show.
@@ -118,7 +111,7 @@ type callResult struct {
 	} `json:"content"`
 }
 
-func (r callResult) visibleText() string {
+func (r callResult) String() string {
 	var out strings.Builder
 	show := func(text string) {
 		for line := range strings.Lines(text) {

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -63,29 +63,12 @@ func loadChecked(ctx context.Context, loader *server.Loader, files []string, nee
 	if set == nil {
 		return nil, problems, nil
 	}
-	for _, source := range declaredPolicies(set.Config, "") {
+	for _, source := range set.Config.Policies("") {
 		if loaded, _ := set.Load(ctx, source, diag.Position{}); loaded != nil { // its problems are in already
 			problems = append(problems, loaded.Lint()...)
 		}
 	}
 	return set, append(problems, grantsWithoutPolicy(set.Config)...), nil
-}
-
-// declaredPolicies is those of an upstream and its grants or, for "", of all.
-func declaredPolicies(cfg *config.Config, upstream string) []string {
-	sources := map[string]bool{}
-	for _, u := range cfg.Upstreams {
-		if upstream == "" || u.Name == upstream {
-			sources[u.Policy] = true
-		}
-	}
-	for _, grant := range cfg.Grants {
-		if upstream == "" || grant.Upstream == upstream {
-			sources[grant.Policy] = true
-		}
-	}
-	delete(sources, "")
-	return slices.Sorted(maps.Keys(sources))
 }
 
 func grantsWithoutPolicy(cfg *config.Config) (problems diag.Problems) {
@@ -126,19 +109,16 @@ func loadCheckedPolicies(ctx context.Context, loader *server.Loader, files []str
 // report prints problems, and fails if one is worse than a warning.
 func (a *app) report(problems diag.Problems, checked ...string) error {
 	if a.json {
-		if err := a.printJSON([]diag.Problem(problems)); err != nil {
-			return err
-		}
-	} else if len(problems) > 0 {
+		return cmp.Or(a.printJSON([]diag.Problem(problems)), failIf(problems.Err() != nil))
+	}
+	if len(problems) > 0 {
 		fmt.Fprintln(a.stderr, problems)
 	}
 	if problems.Err() != nil {
 		return errReported
 	}
 	for _, file := range checked {
-		if !a.json {
-			fmt.Fprintf(a.stdout, "%s: ok\n", diag.Visible(file))
-		}
+		fmt.Fprintf(a.stdout, "%s: ok\n", diag.Visible(file))
 	}
 	return nil
 }

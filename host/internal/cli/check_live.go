@@ -48,7 +48,7 @@ func (a *app) compareLive(ctx context.Context, set *gateway.Snapshot, cfg *confi
 		schemas[tool.Name] = tool.Definition.Get("inputSchema")
 	}
 	if len(sources) == 0 {
-		sources = declaredPolicies(cfg, u.Name)
+		sources = cfg.Policies(u.Name)
 	}
 	for _, source := range sources {
 		if loaded, found := set.Load(ctx, source, diag.Position{File: source}); loaded == nil {

@@ -32,6 +32,13 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 // errReported fails a command that has already said why.
 var errReported = errors.New("reported")
 
+func failIf(failed bool) error {
+	if failed {
+		return errReported
+	}
+	return nil
+}
+
 // Run runs a command line and returns its exit status.
 func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
@@ -81,7 +88,30 @@ func (a *app) root() *cobra.Command {
 	}
 	root.PersistentFlags().StringVarP(&a.configPath, "config", "c", defaultConfig, "the configuration `FILE`")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print data as JSON")
-	root.AddCommand(a.commands()...)
+	root.AddCommand(
+		a.serveCommand(),
+		a.initCommand(),
+		a.checkCommand(),
+		a.testCommand(),
+		a.scanCommand(),
+		a.statusCommand(),
+		a.freezeCommand(),
+		a.unfreezeCommand(),
+		a.presetCommand(),
+		a.callCommand(),
+		a.connectCommand(),
+		a.relayCommand(),
+		a.versionCommand(),
+		a.auditCommand(),
+		a.grantCommand(),
+		a.approvalCommand(),
+		a.handleCommand(),
+		a.pluginCommand(),
+		a.pinCommand(),
+		a.consoleCommand(),
+		a.backupCommand(),
+		a.restoreCommand(),
+	)
 	return root
 }
 

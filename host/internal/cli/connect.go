@@ -44,7 +44,11 @@ never contains it. Where it goes, and how to supply the token and trust the CA, 
 			if err != nil {
 				return err
 			}
-			target, err := flags.connectTarget(cfg, grant)
+			u, err := flags.clientURL(cfg)
+			if err != nil {
+				return err
+			}
+			target, err := connect.NewTarget(cfg, u, grant.Name, grant.Upstream, connect.Files{Token: cmp.Or(flags.tokenFile, grant.TokenFile), CA: flags.caFile})
 			if err != nil {
 				return err
 			}
@@ -81,14 +85,6 @@ func (a *app) grantToConnect(ctx context.Context, name string) (none grant.View,
 	}
 	// The name is not quoted back: it may be the token.
 	return none, fmt.Errorf("there is no such grant; did you mean %q? 'toolgate grant list' shows them all", diag.Nearest(name, names))
-}
-
-func (f *connectionFlags) connectTarget(cfg *config.Config, grant grant.View) (connect.Target, error) {
-	u, err := f.clientURL(cfg)
-	if err != nil {
-		return connect.Target{}, err
-	}
-	return connect.NewTarget(cfg, u, grant.Name, grant.Upstream, connect.Files{Token: cmp.Or(f.tokenFile, grant.TokenFile), CA: f.caFile})
 }
 
 func (f *connectionFlags) clientURL(cfg *config.Config) (*url.URL, error) {

@@ -24,14 +24,9 @@ stay. The freeze holds on every replica, and across restarts, until 'toolgate un
 	}
 	scope := scopeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		f, err := do(cmd.Context(), a, ops.Freeze, *scope)
-		if err != nil {
-			return err
-		} else if a.json {
-			return a.printJSON(f)
-		}
-		fmt.Fprintf(a.stderr, "Froze %s. To lift it: %s\n", diag.Visible(f.String()), diag.Visible(a.unfreezeLine(f.Scope)))
-		return nil
+		return act(cmd.Context(), a, ops.Freeze, *scope, func(f *grant.Freeze) error {
+			return a.tell("Froze %s. To lift it: %s", diag.Visible(f.String()), diag.Visible(a.unfreezeLine(f.Scope)))
+		})
 	}
 	return cmd
 }
@@ -48,19 +43,12 @@ func (a *app) unfreezeCommand() *cobra.Command {
 		cmd.MarkFlagsMutuallyExclusive("restored", other)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		unfrozen, err := do(cmd.Context(), a, ops.Unfreeze, *scope)
-		if err != nil {
-			return err
-		} else if a.json {
-			return a.printJSON(unfrozen)
-		}
-		a.printUnfrozen(unfrozen)
-		return nil
+		return act(cmd.Context(), a, ops.Unfreeze, *scope, a.printUnfrozen)
 	}
 	return cmd
 }
 
-func (a *app) printUnfrozen(unfrozen ops.Unfrozen) {
+func (a *app) printUnfrozen(unfrozen ops.Unfrozen) error {
 	for _, f := range unfrozen.Lifted {
 		fmt.Fprintf(a.stderr, "Lifted the freeze of %s.\n", diag.Visible(f.String()))
 	}
@@ -70,6 +58,7 @@ func (a *app) printUnfrozen(unfrozen ops.Unfrozen) {
 	if len(unfrozen.Lifted)+len(unfrozen.Remaining) == 0 {
 		fmt.Fprintln(a.stderr, "Nothing is frozen.")
 	}
+	return nil
 }
 
 // scopeFlags refuses an empty value, since an unset shell variable must not widen a scope.

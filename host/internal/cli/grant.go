@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,82 +22,54 @@ func (a *app) grantCommand() *cobra.Command {
 }
 
 func (a *app) listGrants(cmd *cobra.Command, _ []string) error {
-	grants, err := do(cmd.Context(), a, ops.ListGrants, ops.None{})
-	if err != nil {
-		return err
-	}
-	if a.json {
-		return a.printJSON(grants)
-	}
-	rows := [][]string{{"NAME", "STATUS", "SOURCE", "UPSTREAM", "POLICY", "EXPIRES", "LABELS"}}
-	for _, g := range grants {
-		rows = append(rows, grantRow(g))
-	}
-	return a.printTable(rows)
+	return act(cmd.Context(), a, ops.ListGrants, ops.None{}, func(grants []grant.View) error {
+		return a.printTable(tableOf(grants, grantRow, "NAME", "STATUS", "SOURCE", "UPSTREAM", "POLICY", "EXPIRES", "LABELS"))
+	})
 }
 
 func grantRow(g grant.View) []string {
-	source, expires := "created", "never"
+	source := "created"
 	if g.Declared {
 		source = "declared"
 	}
-	if !g.Expires.IsZero() {
-		expires = g.Expires.Format(time.RFC3339)
-	}
-	return []string{g.Name, g.Status, source, cmp.Or(g.Upstream, "-"), cmp.Or(g.Policy, "-"), expires, joinPairs(g.Labels, " ")}
+	return []string{g.Name, g.Status, source, cmp.Or(g.Upstream, "-"), cmp.Or(g.Policy, "-"), expiryCell(g.Expires), joinPairs(g.Labels, " ")}
 }
 
 func (a *app) grantRotateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rotate NAME", Short: "Replace a grant's token", Args: cobra.ExactArgs(1)}
 	reinstate := cmd.Flags().Bool("reinstate", false, "let a declared grant that was revoked work again")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		g, err := do(cmd.Context(), a, ops.RotateGrant, ops.Rotation{Name: args[0], Reinstate: *reinstate})
-		if err != nil {
-			return err
-		}
-		return a.printGrantToken("Rotated", g)
+		return act(cmd.Context(), a, ops.RotateGrant, ops.Rotation{Name: args[0], Reinstate: *reinstate}, a.tokenPrinter("Rotated"))
 	}
 	return cmd
 }
 
-// printGrantToken puts nothing but the token on stdout, so that it can be redirected.
-func (a *app) printGrantToken(verb string, g grant.View) (err error) {
-	switch {
-	case a.json:
-		err = a.printJSON(g)
-	case g.Declared:
-		fmt.Fprintf(a.stderr, "%s grant %q. Its token is in %s.\n", verb, g.Name, diag.Visible(g.TokenFile))
-	default:
+// tokenPrinter puts nothing but the token on stdout, so that it can be redirected.
+func (a *app) tokenPrinter(verb string) func(grant.View) error {
+	return func(g grant.View) error {
+		if g.Declared {
+			return a.tell("%s grant %q. Its token is in %s.", verb, g.Name, diag.Visible(g.TokenFile))
+		}
 		fmt.Fprintf(a.stderr, "%s grant %q. Its token is shown only this once.\n", verb, g.Name)
-		_, err = fmt.Fprintln(a.stdout, g.Token)
+		_, err := fmt.Fprintln(a.stdout, g.Token)
+		return err
 	}
-	return err
 }
 
 func (a *app) revokeGrant(cmd *cobra.Command, args []string) error {
-	switch g, err := do(cmd.Context(), a, ops.RevokeGrant, args[0]); {
-	case err != nil:
-		return err
-	case a.json:
-		return a.printJSON(g)
-	case g.Declared:
-		fmt.Fprintf(a.stderr, "Revoked grant %q. It stays revoked until 'toolgate grant rotate %s --reinstate'.\n", g.Name, g.Name)
-	default:
-		fmt.Fprintf(a.stderr, "Revoked grant %q.\n", g.Name)
-	}
-	return nil
+	return act(cmd.Context(), a, ops.RevokeGrant, args[0], func(g grant.View) error {
+		if g.Declared {
+			return a.tell("Revoked grant %q. It stays revoked until 'toolgate grant rotate %s --reinstate'.", g.Name, g.Name)
+		}
+		return a.tell("Revoked grant %q.", g.Name)
+	})
 }
 
 func (a *app) purgeGrant(cmd *cobra.Command, args []string) error {
-	switch purged, err := do(cmd.Context(), a, ops.PurgeGrant, args[0]); {
-	case err != nil:
-		return err
-	case a.json:
-		return a.printJSON(purged)
-	case purged.Deleted:
-		fmt.Fprintf(a.stderr, "Deleted the folders of grant %q.\n", purged.Grant)
-	default:
-		fmt.Fprintf(a.stderr, "Grant %q has no folders.\n", purged.Grant)
-	}
-	return nil
+	return act(cmd.Context(), a, ops.PurgeGrant, args[0], func(purged ops.Purged) error {
+		if purged.Deleted {
+			return a.tell("Deleted the folders of grant %q.", purged.Grant)
+		}
+		return a.tell("Grant %q has no folders.", purged.Grant)
+	})
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"strings"
 	"time"
 
@@ -22,9 +21,8 @@ func (a *app) grantCreateCommand() *cobra.Command {
 		Short:   "Make a grant and print its token",
 		Example: "  toolgate grant create ci --upstream sandbox --label team=ml --expires 30d > ci.token",
 		Args:    cobra.ExactArgs(1),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.createGrant(cmd.Context(), want) },
 	}
-	cmd.PreRunE = func(_ *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
 		want.Name = args[0]
 		// An unset shell variable must not make a grant wider than was meant.
 		if cmd.Flags().Changed("policy") && want.Policy == "" {
@@ -35,8 +33,15 @@ func (a *app) grantCreateCommand() *cobra.Command {
 				return err
 			}
 		}
-		want.Labels, err = parseGrantLabels(labels)
-		return err
+		if want.Labels, err = parseGrantLabels(labels); err != nil {
+			return err
+		}
+		if want.Policy != "" {
+			if want.Policy, err = checkedSource(want.Policy); err != nil { // not a relative path, since the gateway runs elsewhere
+				return err
+			}
+		}
+		return act(cmd.Context(), a, ops.CreateGrant, want, a.tokenPrinter("Created"))
 	}
 	cmd.Flags().StringVar(&want.Upstream, "upstream", "", "the `NAME` of the upstream that the grant reaches")
 	cmd.Flags().StringVar(&want.Policy, "policy", "", "a policy `FILE`, or builtin:NAME, to use instead of the upstream's")
@@ -44,19 +49,6 @@ func (a *app) grantCreateCommand() *cobra.Command {
 	cmd.Flags().StringVar(&expires, "expires", "", "`WHEN` the grant ends: 24h, 30d, 2030-01-31 or 2030-01-31T18:00:00Z")
 	_ = cmd.MarkFlagRequired("upstream") // fails only for a flag that does not exist
 	return cmd
-}
-
-func (a *app) createGrant(ctx context.Context, want ops.NewGrant) (err error) {
-	if want.Policy != "" {
-		if want.Policy, err = checkedSource(want.Policy); err != nil { // not a relative path, since the gateway runs elsewhere
-			return err
-		}
-	}
-	g, err := do(ctx, a, ops.CreateGrant, want)
-	if err != nil {
-		return err
-	}
-	return a.printGrantToken("Created", g)
 }
 
 func parseGrantLabels(pairs []string) (map[string]string, error) {

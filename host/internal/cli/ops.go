@@ -36,6 +36,17 @@ func do[In, Out any](ctx context.Context, a *app, action ops.Action[In, Out], in
 	return result.Value, err
 }
 
+// act is do for a command whose output is the action's result: as JSON, or as show words it.
+func act[In, Out any](ctx context.Context, a *app, action ops.Action[In, Out], in In, show func(Out) error) error {
+	out, err := do(ctx, a, action, in)
+	if err != nil {
+		return err
+	} else if a.json {
+		return a.printJSON(out)
+	}
+	return show(out)
+}
+
 // ask is do for an action that only a running gateway can do.
 func ask[In, Out any](a *app, action ops.Action[In, Out], in In) (out Out, _ error) {
 	conn, err := a.dial()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,4 +55,43 @@ func joinPairs[V any](values map[string]V, separator string) string {
 		pairs = append(pairs, fmt.Sprintf("%s=%v", name, values[name]))
 	}
 	return strings.Join(pairs, separator)
+}
+
+// printf prints v with --json, and otherwise the text.
+func (a *app) printf(v any, format string, args ...any) error {
+	if a.json {
+		return a.printJSON(v)
+	}
+	_, err := fmt.Fprintf(a.stdout, format, args...)
+	return err
+}
+
+// printRows prints v with --json, and otherwise the rows.
+func (a *app) printRows(v any, rows [][]string) error {
+	if a.json {
+		return a.printJSON(v)
+	}
+	return a.printTable(rows)
+}
+
+// tell says on stderr what a command has done. That cannot be undone, so a failed write is no error.
+func (a *app) tell(format string, args ...any) error {
+	fmt.Fprintf(a.stderr, format+"\n", args...)
+	return nil
+}
+
+// tableOf has the heading, and then a row for each item.
+func tableOf[T any](items []T, row func(T) []string, heading ...string) [][]string {
+	rows := [][]string{heading}
+	for _, item := range items {
+		rows = append(rows, row(item))
+	}
+	return rows
+}
+
+func expiryCell(at time.Time) string {
+	if at.IsZero() {
+		return "never"
+	}
+	return at.Format(time.RFC3339)
 }

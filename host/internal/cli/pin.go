@@ -67,13 +67,7 @@ func (a *app) pin(ctx context.Context, cfg *config.Config, u *config.Upstream, f
 			return fmt.Errorf("writing %s: %w", diag.Short(file), err)
 		}
 	}
-	if err := a.printPinReport(cfg, report); err != nil {
-		return err
-	}
-	if differs && check {
-		return errReported
-	}
-	return nil
+	return cmp.Or(a.printPinReport(cfg, report), failIf(differs && check))
 }
 
 // readPins fails on a file that is not pins, so that such a file is never overwritten.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -65,12 +64,9 @@ func (a *app) newPlugin(dir string, lang plugindev.Language) error {
 		return err
 	}
 	name := pluginName(dir)
-	if a.json {
-		return a.printJSON(map[string]any{"dir": dir, "lang": lang.Name, "name": name, "files": files})
-	}
-	_, err = fmt.Fprintf(a.stdout, pluginSteps, diag.Visible(dir), diag.Visible(filepath.Join(dir, lang.RuleFile)),
+	created := map[string]any{"dir": dir, "lang": lang.Name, "name": name, "files": files}
+	return a.printf(created, pluginSteps, diag.Visible(dir), diag.Visible(filepath.Join(dir, lang.RuleFile)),
 		diag.Visible(connect.ShellWord(dir)), diag.Visible(a.configPath), name, diag.Visible(string(rawjson.Quote(module))))
-	return err
 }
 
 // pathFrom is how a file in the folder base names file: relatively if it lies below base.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -60,11 +61,7 @@ func (a *app) pluginBuildCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				return a.printJSON(module)
-			}
-			_, err = fmt.Fprintln(a.stdout, module)
-			return err
+			return a.printf(module, "%s\n", module)
 		},
 	}
 }
@@ -115,10 +112,7 @@ func (a *app) reportCases(module moduleFile, outcomes []plugindev.Outcome) (err 
 		}
 		_, err = fmt.Fprintf(a.stdout, "\n%d passed, %d failed\n", len(outcomes)-failed, failed)
 	}
-	if err == nil && failed > 0 {
-		return errReported
-	}
-	return err
+	return cmp.Or(err, failIf(failed > 0))
 }
 
 func (a *app) printOutcome(o plugindev.Outcome) {

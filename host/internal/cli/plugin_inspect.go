@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -31,15 +32,7 @@ func (a *app) pluginInspectCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				err = a.printJSON(report)
-			} else {
-				err = a.printTable(reportRows(report))
-			}
-			if err == nil && !report.Loads {
-				return errReported
-			}
-			return err
+			return cmp.Or(a.printRows(report, reportRows(report)), failIf(!report.Loads))
 		},
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -110,19 +111,14 @@ func runTestFile(ctx context.Context, set *gateway.Snapshot, path string, broken
 }
 
 func (a *app) printTested(files []testedFile) error {
+	failure := failIf(slices.ContainsFunc(files, func(f testedFile) bool { return !f.Passed }))
 	if a.json {
-		if err := a.printJSON(files); err != nil {
-			return err
-		}
-	} else {
-		for _, file := range files {
-			a.printTestedFile(file)
-		}
+		return cmp.Or(a.printJSON(files), failure)
 	}
-	if slices.ContainsFunc(files, func(f testedFile) bool { return !f.Passed }) {
-		return errReported
+	for _, file := range files {
+		a.printTestedFile(file)
 	}
-	return nil
+	return failure
 }
 
 func (a *app) printTestedFile(file testedFile) {

@@ -21,38 +21,18 @@ func (a *app) presetCommand() *cobra.Command {
 		ValidArgs: policies.Names(),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return a.listPresets()
+				return a.printf(policies.Names(), "%s\n", strings.Join(policies.Names(), "\n"))
 			}
 			return a.printPreset(args[0])
 		},
 	}
 }
 
-func (a *app) listPresets() error {
-	if a.json {
-		return a.printJSON(policies.Names())
-	}
-	_, err := fmt.Fprintln(a.stdout, strings.Join(policies.Names(), "\n"))
-	return err
-}
-
+// printPreset takes a name with or without its prefix.
 func (a *app) printPreset(name string) error {
-	text, err := presetText(name)
-	if err != nil {
-		return err
-	}
-	if a.json {
-		return a.printJSON(jsonc.Read(name, text, new(diag.Problems)).Value())
-	}
-	_, err = a.stdout.Write(text)
-	return err
-}
-
-// presetText takes a name with or without its prefix.
-func presetText(name string) ([]byte, error) {
 	text, ok := policies.Text(strings.TrimPrefix(name, config.PresetPrefix))
 	if !ok {
-		return nil, fmt.Errorf("there is no preset %q; the presets are %s", name, strings.Join(policies.Names(), ", "))
+		return fmt.Errorf("there is no preset %q; the presets are %s", name, strings.Join(policies.Names(), ", "))
 	}
-	return text, nil
+	return a.printf(jsonc.Read(name, text, new(diag.Problems)).Value(), "%s", text)
 }

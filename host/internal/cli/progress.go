@@ -17,13 +17,13 @@ const progressInterval = 200 * time.Millisecond
 // progress is a running count on a terminal. It is safe for concurrent use.
 type progress struct {
 	count atomic.Int64
-	stop  func()
+	Done  func() // erases the count, and may be called more than once
 }
 
 // progress shows "label: N" on stderr if that is a terminal. Call Done before printing anything else.
 func (a *app) progress(label string) *progress {
 	if !isTerminalOutput(a.stderr) {
-		return &progress{stop: func() {}}
+		return &progress{Done: func() {}}
 	}
 	return startProgress(a.stderr, label)
 }
@@ -37,7 +37,7 @@ func startProgress(w io.Writer, label string) *progress {
 	p, done := new(progress), make(chan struct{})
 	var drawing sync.WaitGroup
 	drawing.Go(func() { p.draw(w, label, done) })
-	p.stop = sync.OnceFunc(func() {
+	p.Done = sync.OnceFunc(func() {
 		close(done)
 		drawing.Wait()
 	})
@@ -46,9 +46,6 @@ func startProgress(w io.Writer, label string) *progress {
 
 // Step counts one more.
 func (p *progress) Step() { p.count.Add(1) }
-
-// Done erases the count. It may be called more than once.
-func (p *progress) Done() { p.stop() }
 
 func (p *progress) draw(w io.Writer, label string, done <-chan struct{}) {
 	for width := 0; ; {

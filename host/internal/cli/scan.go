@@ -76,6 +76,5 @@ func (a *app) saveRecommended(path string, report risk.Report) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(a.stderr, "Wrote %s. Review it before use.\n", diag.Visible(path))
-	return nil
+	return a.tell("Wrote %s. Review it before use.", diag.Visible(path))
 }

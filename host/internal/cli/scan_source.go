@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"strings"
 
@@ -43,20 +42,15 @@ func (a *app) sourceTools(cmd *cobra.Command, s *serverSource, args []string) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	definitions, err := a.definitionsOf(cmd.Context(), cfg, u)
-	if s.upstream == "" {
-		err = withoutPositions(err)
-	}
-	return u, definitions, err
-}
-
-func (a *app) definitionsOf(ctx context.Context, cfg *config.Config, u *config.Upstream) ([]rawjson.Value, error) {
-	tools, err := a.listTools(ctx, cfg, u)
+	tools, err := a.listTools(cmd.Context(), cfg, u)
 	definitions := make([]rawjson.Value, len(tools))
 	for i, tool := range tools {
 		definitions[i] = tool.Definition
 	}
-	return definitions, err
+	if s.upstream == "" {
+		err = withoutPositions(err)
+	}
+	return u, definitions, err
 }
 
 func (s *serverSource) config(path string, command []string) (*config.Config, error) {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -41,11 +40,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			build := currentBuild()
-			if a.json {
-				return a.printJSON(build)
-			}
-			_, err := fmt.Fprintf(a.stdout, "toolgate %s %s %s\n", build.Version, build.Go, build.Platform)
-			return err
+			return a.printf(build, "toolgate %s %s %s\n", build.Version, build.Go, build.Platform)
 		},
 	}
 }

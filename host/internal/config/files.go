@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,15 +31,12 @@ func (c *Config) SecretFiles() []string {
 
 // PublicFiles is every other file that the configuration has the gateway load.
 func (c *Config) PublicFiles() []string {
-	files := []string{c.TLS.CertFile, c.TLS.ACME.DirectoryRootFile}
+	files := append(c.Policies(""), c.TLS.CertFile, c.TLS.ACME.DirectoryRootFile)
 	if c.Store != nil {
 		files = append(files, c.Store.CAFile)
 	}
 	for _, u := range c.Upstreams {
-		files = append(files, u.Policy, u.Pins)
-	}
-	for _, g := range c.Grants {
-		files = append(files, g.Policy)
+		files = append(files, u.Pins)
 	}
 	for _, p := range c.Plugins {
 		files = append(files, p.Wasm)
@@ -57,4 +55,21 @@ func OnlyFiles(names []string) []string {
 	files := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" || strings.HasPrefix(name, PresetPrefix) })
 	slices.Sort(files)
 	return slices.Compact(files)
+}
+
+// Policies is the sources of an upstream's and its declared grants' policies or, for "", of all.
+func (c *Config) Policies(upstream string) []string {
+	sources := map[string]bool{}
+	for _, u := range c.Upstreams {
+		if upstream == "" || u.Name == upstream {
+			sources[u.Policy] = true
+		}
+	}
+	for _, grant := range c.Grants {
+		if upstream == "" || grant.Upstream == upstream {
+			sources[grant.Policy] = true
+		}
+	}
+	delete(sources, "")
+	return slices.Sorted(maps.Keys(sources))
 }

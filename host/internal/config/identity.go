@@ -67,7 +67,7 @@ func readTrust(t *table) Trust {
 		Audience:   t.text("audience", ""),
 		JWKSURL:    parsed(t, "jwks_url", "", func(text string) (string, error) { return text, CheckKeysURL(text) }),
 		JWKSFile:   t.path("jwks_file", ""),
-		Algorithms: t.list("algorithms", parseAlgorithm),
+		Algorithms: list(t, "algorithms", parseAlgorithm),
 		Leeway:     t.duration("leeway", 30*time.Second),
 	}
 	if !t.has("issuer") {
@@ -168,7 +168,7 @@ func readClaims(t *table) map[string][]string {
 			if len(items) == 0 {
 				t.fail(name, "is empty, so the rule matches no token; give it a value")
 			}
-			claims[name] = t.list(name, func(text string) (string, error) { return text, nil })
+			claims[name] = list(t, name, func(text string) (string, error) { return text, nil })
 		}
 	})
 	return claims

@@ -65,11 +65,11 @@ func unreadable(path string, err error) diag.Problems {
 
 func (c *Config) read(t *table) {
 	c.Listen = parsed(t, "listen", "127.0.0.1:8443", parseListen)
-	if c.Names = t.list("names", parseHost); len(c.Names) == 0 {
+	if c.Names = list(t, "names", parseHost); len(c.Names) == 0 {
 		c.Names = LoopbackNames()
 	}
-	c.Origins = t.list("origins", parseOrigin)
-	c.readProxies(t)
+	c.Origins = list(t, "origins", parseOrigin)
+	c.TrustedProxies = list(t, "trusted_proxies", parseProxy)
 	c.DataDir = t.path("data_dir", filepath.Join(c.Dir, "data"))
 	t.table("tls", c.readTLS)
 	t.table("bounds", c.Bounds.read)

@@ -24,13 +24,12 @@ func (o *OAuth) read(t *table) {
 		AccessLifetime:  t.duration("access_lifetime", 15*time.Minute),
 		RefreshLifetime: t.duration("refresh_lifetime", 30*day),
 	}
-	t.list("private_networks", func(text string) (string, error) {
+	o.PrivateNetworks = list(t, "private_networks", func(text string) (netip.Prefix, error) {
 		network, err := netip.ParsePrefix(strings.TrimSpace(text))
 		if err != nil {
-			return "", errors.New(`is not a network; write it as "10.1.0.0/16", or as "10.1.2.3/32" for one address`)
+			return network, errors.New(`is not a network; write it as "10.1.0.0/16", or as "10.1.2.3/32" for one address`)
 		}
-		o.PrivateNetworks = append(o.PrivateNetworks, network)
-		return text, nil
+		return network, nil
 	})
 	if o.AccessLifetime < time.Second || o.AccessLifetime > day {
 		t.fail("access_lifetime", "must be between a second and a day")

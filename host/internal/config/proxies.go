@@ -7,18 +7,15 @@ import (
 	"strings"
 )
 
-func (c *Config) readProxies(t *table) {
-	t.list("trusted_proxies", func(text string) (string, error) {
-		network, err := netip.ParsePrefix(text)
-		if address, notAddress := netip.ParseAddr(text); notAddress == nil {
-			network, err = address.Unmap().Prefix(address.Unmap().BitLen())
-		}
-		if err != nil {
-			return "", errors.New(`is not an address or a network; write it as "10.0.0.5" or "10.0.0.0/8"`)
-		}
-		c.TrustedProxies = append(c.TrustedProxies, network)
-		return text, nil
-	})
+func parseProxy(text string) (netip.Prefix, error) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.Unmap().Prefix(address.Unmap().BitLen())
+	}
+	network, err := netip.ParsePrefix(text)
+	if err != nil {
+		return network, errors.New(`is not an address or a network; write it as "10.0.0.5" or "10.0.0.0/8"`)
+	}
+	return network, nil
 }
 
 // ClientAddress is who a request is from: its peer or, behind trusted proxies, the

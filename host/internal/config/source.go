@@ -52,10 +52,7 @@ func (c *Config) Position(key ...string) diag.Position {
 	if c.source == nil {
 		return diag.Position{File: c.Path}
 	}
-	return c.source.position(key)
-}
-
-func (s *source) position(key []string) diag.Position {
+	s := c.source
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	offset, _ := s.find(s.root, key)

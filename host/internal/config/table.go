@@ -190,9 +190,8 @@ func (t *table) resolve(path string) (string, error) {
 }
 
 // list reads a list of text, passing each item through parse.
-func (t *table) list(name string, parse func(string) (string, error)) []string {
+func list[T any](t *table, name string, parse func(string) (T, error)) (list []T) {
 	items, _ := get[[]any](t, name, `a list, as in ["one", "two"]`)
-	var list []string
 	for i, item := range items {
 		text, ok := item.(string)
 		if !ok {

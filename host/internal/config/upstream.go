@@ -52,7 +52,7 @@ func readUpstream(t *table, name string) *Upstream {
 		Env:          t.pairs("env", func(name, value string) error { return checkEnv(name, value, isolation) }),
 		Dir:          t.path("dir", t.config.Dir),
 		User:         t.text("user", ""),
-		Write:        t.list("write", func(path string) (string, error) { return readWritable(t, path) }),
+		Write:        list(t, "write", func(path string) (string, error) { return readWritable(t, path) }),
 		NoNetwork:    turnedOff(t, "network"),
 		Unconfined:   turnedOff(t, "confine"),
 		URL:          parsed(t, "url", "", parseURL),
@@ -105,7 +105,7 @@ func readCommand(t *table, isolation string) []string {
 	} else if ok && grantReference.MatchString(fmt.Sprint(items[0])) {
 		t.fail("command", "has a ${grant.NAME} in its program, but those work only in arguments")
 	}
-	return t.list("command", func(argument string) (string, error) {
+	return list(t, "command", func(argument string) (string, error) {
 		if strings.ContainsRune(argument, 0) {
 			return "", errors.New("holds a NUL character; remove it")
 		}

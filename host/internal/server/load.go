@@ -45,7 +45,8 @@ func (l *Loader) Load(ctx context.Context) (*gateway.Snapshot, diag.Problems) {
 // loadUsable has no Set only if the configuration itself is wrong. Any other file that
 // does not load stays as it is in previous, which may be nil, or closes what uses it.
 func (l *Loader) loadUsable(ctx context.Context, previous *gateway.Snapshot) (*gateway.Snapshot, diag.Problems) {
-	cfg, fatal := l.readConfig()
+	cfg, err := config.Load(l.Path)
+	fatal, _ := errors.AsType[diag.Problems](err) // it has no other kind of error
 	if cfg == nil {
 		return nil, fatal
 	}
@@ -75,15 +76,6 @@ func (l *Loader) loadUsable(ctx context.Context, previous *gateway.Snapshot) (*g
 		}
 	}
 	return set, problems
-}
-
-func (l *Loader) readConfig() (*config.Config, diag.Problems) {
-	cfg, err := config.Load(l.Path)
-	problems, positioned := errors.AsType[diag.Problems](err)
-	if err != nil && !positioned {
-		problems.Add(diag.Position{File: l.Path}, "%v", err)
-	}
-	return cfg, problems
 }
 
 // NewSet is a Set for cfg that has loaded nothing yet.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -29,10 +30,7 @@ func (s *Server) announcer() func(*approval.Request) {
 
 // approvalLink is empty where there is no console.
 func (s *Server) approvalLink(id string) string {
-	base := s.Config().Approvals.ConsoleURL
-	if base == "" {
-		base = s.AdminURL
-	}
+	base := cmp.Or(s.Config().Approvals.ConsoleURL, s.AdminURL)
 	if base == "" {
 		return ""
 	}

@@ -28,6 +28,7 @@ func (s *Server) Reload(ctx context.Context) {
 	s.retryAt = time.Time{}
 	s.read, s.readAt = stamp(s.watched()), outcome.Time
 	needsRestart, unusable, err := s.reload(ctx)
+	tookEffect := ""
 	switch outcome.NeedsRestart = needsRestart; {
 	case err != nil && retried && err.Error() == last.Error: // it has been reported
 		return
@@ -39,6 +40,7 @@ func (s *Server) Reload(ctx context.Context) {
 		s.log.Error("reload failed; the previous configuration is still served", "error", err)
 	case len(unusable) > 0:
 		outcome.Error, outcome.Partial = unusable.Error(), true
+		tookEffect = "the rest took effect: "
 		s.log.Error("reload failed in part; what uses a bad file stays as it was, or is closed", "error", unusable)
 	default:
 		s.log.Info("reloaded")
@@ -48,19 +50,12 @@ func (s *Server) Reload(ctx context.Context) {
 		s.note("gateway.reload", s.loader.Path, "")
 	} else {
 		s.metrics.Reload("failed")
-		s.note("gateway.reload_failed", s.loader.Path, describeFailure(outcome))
+		s.note("gateway.reload_failed", s.loader.Path, tookEffect+outcome.Error)
 	}
 	if len(outcome.NeedsRestart) > 0 {
 		s.log.Warn("some changes need a restart", "keys", outcome.NeedsRestart)
 	}
 	s.reloaded.Store(outcome)
-}
-
-func describeFailure(outcome *ops.Reload) string {
-	if outcome.Partial {
-		return "the rest took effect: " + outcome.Error
-	}
-	return outcome.Error
 }
 
 func (s *Server) reload(ctx context.Context) (needsRestart []string, unusable diag.Problems, err error) {
