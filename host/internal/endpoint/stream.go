@@ -171,9 +171,11 @@ func (s *stream) finish(status int, m *wire.Message) {
 	}
 }
 
+var jsonType = []string{"application/json"}
+
 func (s *stream) writeJSON(status int, body wire.Parts) {
 	header := s.Header()
-	header["Content-Type"] = []string{"application/json"}
+	header["Content-Type"] = jsonType
 	if body.Len() > measuredByServer {
 		header["Content-Length"] = []string{strconv.Itoa(body.Len())}
 	}

@@ -29,9 +29,9 @@ func (g *Gate) Admit(ctx context.Context, d *Decision) (*Admission, *Denial) {
 		return nil, d.Denial
 	}
 	a := &Admission{Decision: d}
-	// The approval comes late, so that only a call which can run uses it up.
+	// In the order of the checks, so that a call that will be refused holds no quota meanwhile, and uses up no approval.
 	for _, step := range [...]func(*Admission, context.Context) *Denial{
-		(*Admission).takeQuota, (*Admission).takeHandles, (*Admission).takeApproval, (*Admission).connect, (*Admission).record,
+		(*Admission).takeHandles, (*Admission).takeQuota, (*Admission).takeApproval, (*Admission).connect, (*Admission).record,
 	} {
 		if denial := step(a, ctx); denial != nil {
 			a.giveBack(ctx)

@@ -47,8 +47,11 @@ type Decision struct {
 	claim    *handle.Claim
 	charges  []policy.Charge
 	wanted   []limit.Charge // the counters of charges
-	names    [8]string      // room for the record's usual argument names
 	looked   bool           // at whether they have room
+
+	// Room for the usual call, which spares it allocations.
+	names    [8]string
+	counters [2]limit.Charge
 }
 
 // Evaluate runs the checks in order, and the first denial wins. It takes, holds and records nothing.
@@ -135,8 +138,11 @@ func (d *Decision) checkDefinition(ctx context.Context) *Denial {
 	if pins != nil && (definition == nil || !pins.Holds(d.Tool, definition)) {
 		return deny(policy.ToolChanged, "", "%s is not the tool that the operator reviewed: it is new, changed or gone. Ask the operator to review and pin it.", d.Tool)
 	}
+	if inputSchema == nil {
+		inputSchema = schema.New(nil)
+	}
 	if guarded {
-		if denial := d.enforce(byPolicy(rules.CheckGuards(d.Tool, definition.Get("inputSchema")))); denial != nil {
+		if denial := d.enforce(byPolicy(rules.CheckGuards(d.Tool, inputSchema.Text))); denial != nil {
 			return denial
 		}
 	}
@@ -147,9 +153,6 @@ func (d *Decision) checkDefinition(ctx context.Context) *Denial {
 }
 
 func (d *Decision) checkSchema(ctx context.Context, rule string, inputSchema *schema.Schema) *Denial {
-	if inputSchema == nil {
-		inputSchema = schema.New(nil)
-	}
 	shown := func(path []string) []string { return d.Target.Rules.RedactPath(d.judged.Arguments, path) }
 	switch mismatch, err := inputSchema.Check(ctx, d.Grant.ID, d.judged.Arguments, shown); {
 	case err != nil && ctx.Err() != nil:

@@ -10,19 +10,19 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 )
 
-// checkLimits works out the charges. Whether they fit is looked up only where that spares a
-// limited caller's plugins, since Admit finds out anyway and a shared store is a round trip away.
+// checkLimits works out the charges. Whether they fit is looked up only where that spares a limited
+// caller's plugins or a write to the store, since Admit finds out anyway and a shared store is a round trip away.
 func (d *Decision) checkLimits(ctx context.Context) *Denial {
 	charges, denial := d.Target.Rules.Charges(&d.judged)
 	if d.charges, d.wanted, d.looked = nil, nil, false; denial != nil || d.Resumes {
 		return d.enforce(byPolicy(denial))
 	}
-	d.charges, d.wanted = charges, make([]limit.Charge, len(charges))
+	d.charges, d.wanted = charges, d.counters[:0]
 	for i, charge := range charges {
-		d.wanted[i] = d.gate.counter(d.Target, d.Grant, d.Session, charge.Limit)
+		d.wanted = append(d.wanted, d.gate.counter(d.Target, d.Grant, d.Session, charge.Limit))
 		d.wanted[i].Amount = charge.Amount
 	}
-	if len(d.Target.Rules.Plugins(d.Tool)) > 0 || d.Target.Rules.Report {
+	if len(d.Target.Rules.Plugins(d.Tool)) > 0 || d.claim.Reserves() || d.Target.Rules.Report {
 		return d.lookAtLimits(ctx)
 	}
 	return nil

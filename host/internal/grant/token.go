@@ -33,8 +33,9 @@ func newToken(prefix string) string {
 
 // hashToken needs no salt or stretching, since tokens are long and random.
 func hashToken(token string) string {
-	sum := sha256.Sum256([]byte(token))
-	return hex.EncodeToString(sum[:])
+	var room [128]byte // spares each request two allocations
+	sum := sha256.Sum256(append(room[:0], token...))
+	return string(hex.AppendEncode(room[:0], sum[:]))
 }
 
 // ReadToken reads a token file. Its errors never quote the file.

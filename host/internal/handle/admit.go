@@ -83,6 +83,9 @@ func (r *Registry) Check(ctx context.Context, caller Caller, steps []policy.Step
 	return c, nil, nil
 }
 
+// Reserves reports whether Commit writes to the store.
+func (c *Claim) Reserves() bool { return c != nil && c.ticket.reserves() }
+
 // Commit holds the names and reserves, all or nothing. It can be called once. It
 // checks again, because a handle may have ended before its name was held.
 func (c *Claim) Commit(ctx context.Context) (*Ticket, *policy.Denial, error) {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -27,10 +28,11 @@ var acceptBoth = field{"Accept", "application/json, text/event-stream"}
 type Client struct {
 	URL       *url.URL
 	Header    http.Header       // goes with every request
-	Transport http.RoundTripper // unused with a pool
+	Transport http.RoundTripper // for what the pool cannot reach
 
 	pool         *Pool
 	address      string // that the pool dials
+	mayNeedHTTP2 atomic.Bool
 	maxRedirects int
 }
 
@@ -160,8 +162,11 @@ func (c *Client) roundTrip(ctx context.Context, r request) (*http.Response, erro
 	if ctx.Err() != nil {
 		return nil, NotSent{context.Cause(ctx)}
 	}
-	if c.pool != nil {
-		return c.pool.roundTrip(ctx, c, r)
+	if c.pool != nil && !c.mayNeedHTTP2.Load() {
+		if resp, err := c.pool.roundTrip(ctx, c, r); !errors.Is(err, errNoHTTP1) {
+			return resp, err
+		}
+		c.mayNeedHTTP2.Store(true)
 	}
 	req := (&http.Request{Method: r.method, URL: r.url, Header: c.Header.Clone()}).WithContext(ctx)
 	for _, f := range r.fields {

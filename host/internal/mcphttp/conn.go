@@ -50,6 +50,8 @@ func dial(ctx context.Context, to origin, roots *x509.CertPool) (*conn, error) {
 	return c, nil
 }
 
+var errNoHTTP1 = errors.New("the server does not agree to HTTP/1.1")
+
 func startTLS(ctx context.Context, plain net.Conn, address string, roots *x509.CertPool) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
@@ -60,6 +62,8 @@ func startTLS(ctx context.Context, plain net.Conn, address string, roots *x509.C
 		err = http.ErrSchemeMismatch
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("TLS handshake timeout")
+	} else if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" || err == nil && secure.ConnectionState().NegotiatedProtocol == "" {
+		err = errNoHTTP1
 	}
 	return secure, err
 }

@@ -30,7 +30,7 @@ const (
 // hands each request to two others, which costs more than judging the call does.
 type Pool struct {
 	roots   *x509.CertPool  // nil for the system's
-	proxied *http.Transport // which knows every kind of proxy
+	proxied *http.Transport // which knows HTTP/2 and every kind of proxy
 
 	mu   sync.Mutex
 	idle map[origin][]*conn // the longest idle first

@@ -207,3 +207,25 @@ func TestAStreamIsResumedInTheSessionThatItOpened(t *testing.T) {
 		t.Errorf("a modern stream is not resumed, but got %v", err)
 	}
 }
+
+func TestAServerThatSpeaksOnlyHTTP2IsReached(t *testing.T) {
+	for _, insists := range []bool{false, true} {
+		s := serve(t, func(s *httptest.Server) {
+			s.EnableHTTP2, s.TLS = true, &tls.Config{VerifyConnection: func(state tls.ConnectionState) error {
+				if insists && state.NegotiatedProtocol != "h2" {
+					return errors.New("only h2")
+				}
+				return nil
+			}, MaxVersion: tls.VersionTLS12}
+			s.StartTLS()
+		}, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"jsonrpc":"2.0","id":1,"result":{"major":%d}}`, r.ProtoMajor)
+		})
+		c := clientOf(t, s.URL, s.Certificate())
+		c.pool.proxied.TLSClientConfig = &tls.Config{RootCAs: c.pool.roots}
+		if reply, err := ping(t, c, Session{}); err != nil || string(reply.Result.Get("major")) != "2" {
+			t.Errorf("got %s, %v", reply.Result, err)
+		}
+	}
+}

@@ -39,7 +39,7 @@ type Server struct {
 	address   string
 	started   time.Time
 	log       *slog.Logger
-	heap      *heap
+	heap      heap
 	loader    *Loader
 	gateway   *gateway.Gateway
 	store     *store.Store

@@ -29,10 +29,11 @@ import (
 // Start loads the configuration and serves it. If it fails, nothing is left open.
 func Start(ctx context.Context, configPath, version string, log *slog.Logger) (*Server, error) {
 	s := &Server{
-		version: version, started: time.Now(), log: log, heap: newHeap(), loader: &Loader{Path: configPath, Log: log, Serving: true},
+		version: version, started: time.Now(), log: log, loader: &Loader{Path: configPath, Log: log, Serving: true},
 		read: stamps{}, readAt: time.Now(), failed: make(chan error, 1), assembled: make(chan struct{}),
 	}
 	defer close(s.assembled)
+	paceCollections()
 	s.onClose(s.loader.Close)
 	if err := s.start(ctx); err != nil {
 		_ = s.close() // the first error is the one to report

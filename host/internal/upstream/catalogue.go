@@ -17,19 +17,17 @@ import (
 
 // Tool is one tool as the upstream defines it.
 type Tool struct {
-	Name        string
-	Definition  rawjson.Value
-	Headers     []mcp.ParamHeaderBinding // arguments that modern HTTP mirrors in headers
-	InputSchema rawjson.Value            // of the definition
-	Schema      *schema.Schema
+	Name       string
+	Definition rawjson.Value
+	Headers    []mcp.ParamHeaderBinding // arguments that modern HTTP mirrors in headers
+	Schema     *schema.Schema
 }
 
 // NewTool reads a definition as a server lists it.
 func NewTool(definition rawjson.Value) *Tool {
-	inputSchema := definition.Get("inputSchema")
 	return &Tool{
 		Name: definition.Get("name").Text(), Definition: definition,
-		Headers: wire.HeaderBindings(definition), InputSchema: inputSchema, Schema: schema.New(inputSchema),
+		Headers: wire.HeaderBindings(definition), Schema: schema.New(definition.Get("inputSchema")),
 	}
 }
 

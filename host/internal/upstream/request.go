@@ -29,7 +29,7 @@ type request struct {
 
 // exchange is one request on the wire.
 type exchange struct {
-	*request
+	request
 	// id is also the progress token. It is random, so that sandbox output on a
 	// child's stdout cannot pass for a reply.
 	id            string
@@ -51,7 +51,7 @@ const idPrefix = "toolgate-"
 func newExchange(r *request, version string) *exchange {
 	var random [15]byte
 	rand.Read(random[:])
-	x := &exchange{request: r, version: version}
+	x := &exchange{request: *r, version: version}
 	id := append(base32.StdEncoding.AppendEncode(append(x.quotedID[:0], `"`+idPrefix...), random[:]), '"')
 	x.id, x.message = string(id[1:len(id)-1]), wire.Message{ID: slices.Clip(id), Method: r.method, Params: r.params}
 	return x

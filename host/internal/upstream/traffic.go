@@ -118,7 +118,7 @@ func (t *traffic) noteInputRequest(id string, x *exchange, withdraw context.Canc
 		t.inputRequests = map[string]openInputRequest{}
 	}
 	if x == nil {
-		x = &exchange{request: &request{}}
+		x = new(exchange)
 	}
 	t.inputRequests[id] = openInputRequest{x.grant, withdraw}
 	x.asking++

@@ -199,7 +199,9 @@ func (m *Message) split(value rawjson.Value) (unknown string, err error) {
 	if string(version) != `"2.0"` {
 		return "", ErrNotMessage
 	}
-	if m.Method = method.Text(); method != nil && m.Method == "" {
+	if string(method) == `"`+CallTool+`"` { // spares the usual message an allocation
+		m.Method = CallTool
+	} else if m.Method = method.Text(); method != nil && m.Method == "" {
 		return "", errors.New("method must be a string that is not empty")
 	}
 	m.Params, m.Result, m.Error = m.Params.OrAbsent(), m.Result.OrAbsent(), m.Error.OrAbsent()

@@ -19,23 +19,23 @@ var heavy turns
 
 // Schema is one tool's input schema. It is safe for concurrent use.
 type Schema struct {
-	text     rawjson.Value
+	Text     rawjson.Value
 	once     sync.Once
 	compiled *compiled
 	err      error
 }
 
 // New is cheap: a schema is compiled when it is first used, and most never are.
-func New(inputSchema rawjson.Value) *Schema { return &Schema{text: inputSchema} }
+func New(inputSchema rawjson.Value) *Schema { return &Schema{Text: inputSchema} }
 
 func (s *Schema) compile() {
 	switch {
-	case s.text.Missing():
+	case s.Text.Missing():
 		s.err = errors.New("the tool declares no input schema")
-	case len(s.text) > maxSchemaSize:
+	case len(s.Text) > maxSchemaSize:
 		s.err = fmt.Errorf("the tool's input schema is larger than %d KiB", maxSchemaSize>>10)
 	default:
-		if s.compiled, s.err = compile(s.text); s.err != nil {
+		if s.compiled, s.err = compile(s.Text); s.err != nil {
 			s.err = fmt.Errorf("the tool's input schema cannot be used: %w", s.err)
 		}
 	}
