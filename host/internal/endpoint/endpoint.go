@@ -24,6 +24,7 @@ import (
 // Options are the parts that an Endpoint stands on.
 type Options struct {
 	*gateway.Gateway
+	AwaitReload func() // returns once none is under way
 	// Authenticate finds a bearer token's grant; a grant.ErrBadToken means 401.
 	Authenticate func(req *http.Request, token string) (*grant.Grant, error)
 	Challenge    func(req *http.Request) string // the WWW-Authenticate of a 401
@@ -178,6 +179,10 @@ func (r *request) authenticate(namedUpstream string) (err error) {
 // resolve finds what the gateway holds for the request's grant.
 func (r *request) resolve(namedUpstream string) (err error) {
 	if r.caller, err = r.Resolve(r.http.Context(), r.grant); errors.Is(err, gateway.ErrChanging) {
+		r.AwaitReload() // it has declared the grant, and its snapshot is next
+		r.caller, err = r.Resolve(r.http.Context(), r.grant)
+	}
+	if errors.Is(err, gateway.ErrChanging) {
 		return reject(http.StatusServiceUnavailable, wire.CodeUnavailable, "%v", err)
 	} else if err == nil {
 		r.target = r.caller.Target(namedUpstream)

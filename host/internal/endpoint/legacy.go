@@ -48,7 +48,7 @@ func (r *request) answerLegacy(ctx context.Context, s *session, cancel context.C
 	case wire.SetLogLevel:
 		return done, s.setLogLevel(m.Params.Get("level").Text())
 	case wire.Subscribe, wire.Unsubscribe:
-		return done, r.changeSubscription(ctx, s)
+		return done, r.target.NoteNoRoom(ctx, m.Method, r.changeSubscription(ctx, s))
 	case wire.Discover, wire.Listen:
 		return wire.Reply{}, wire.Errorf(mcp.METHOD_NOT_FOUND, "%s needs the _meta and headers of revision %s", m.Method, mcp.LATEST_PROTOCOL_VERSION)
 	}

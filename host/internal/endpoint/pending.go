@@ -180,6 +180,9 @@ func (r *request) judgeRetry(e *pendingCall) (_ wire.Reply, refused bool) {
 	if err := checkInputRequests(e.pending.Requests, e.Profile().Capabilities, r.target.Rules); err != nil {
 		return wire.Failure(err), true // the policy has closed what was asked
 	}
+	if method := r.message.Method; method != wire.CallTool {
+		return wire.Failure(gate.ErrClosed(method)), !r.target.Rules.Opens(method)
+	}
 	reply, err := r.relay(r.http.Context(), gateway.Request{Resumes: true, Cancel: e.cancel})
 	if err != nil {
 		reply = wire.Failure(err)

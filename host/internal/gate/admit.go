@@ -137,6 +137,6 @@ func (a *Admission) giveBack(ctx context.Context) {
 		a.ticket = nil
 	}
 	if err := a.gate.Counters.Refund(ctx, a.reservation); err != nil {
-		a.gate.complain("a call that did not run stays charged", "grant", a.Grant.Name, "error", err)
+		a.gate.Log.Error("a call that did not run stays charged", "grant", a.Grant.Name, "error", err)
 	}
 }

@@ -19,6 +19,7 @@ import (
 // Denial is why a call may not go ahead, with what only the gate knows about it.
 type Denial struct {
 	policy.Denial
+	Failure error // if set, the client gets this as a JSON-RPC error
 	// Set while a person can be waited for.
 	Query   *approval.Query
 	Request *approval.Request
@@ -30,7 +31,6 @@ type Denial struct {
 	approvalID string
 	retryAfter time.Duration
 	cause      error // for the operator, never the agent
-	failure    error // if set, the client gets this as a JSON-RPC error
 }
 
 func byPolicy(d *policy.Denial) *Denial {
@@ -102,7 +102,7 @@ func (e NoRoom) Unwrap() error { return e.Err }
 // Unreachable denies a call for its upstream's failure, which the client gets as it is.
 func Unreachable(err error) *Denial {
 	denial := deny(policy.Unavailable, "", "%v", err)
-	if denial.failure = err; errors.As(err, new(NoRoom)) {
+	if denial.Failure = err; errors.As(err, new(NoRoom)) {
 		denial.Code = policy.CapacityReached
 	}
 	return denial
@@ -119,8 +119,8 @@ func (denial *Denial) forOperator() string {
 // reply words the denial of a tool call as its result, so that the model reads it.
 func (denial *Denial) reply(d *Decision) wire.Reply {
 	const key = "toolgate/decision"
-	if denial.failure != nil {
-		return wire.Failure(denial.failure)
+	if denial.Failure != nil {
+		return wire.Failure(denial.Failure)
 	}
 	decision := struct {
 		ID         string      `json:"id"`

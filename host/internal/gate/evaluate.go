@@ -64,7 +64,7 @@ func (g *Gate) Evaluate(ctx context.Context, target *Target, call Call, server S
 		d.Denial = d.checkCall(ctx)
 	case !target.Rules.Opens(call.Method):
 		d.Denial = deny(policy.ToolDenied, "/methods", "%v", ErrClosed(call.Method))
-		d.Denial.failure = ErrClosed(call.Method)
+		d.Denial.Failure = ErrClosed(call.Method)
 	}
 	return d
 }

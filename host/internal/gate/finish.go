@@ -82,6 +82,6 @@ func (a *Admission) conclude(r Result, withheld *Denial) {
 		o.Code, o.Rule, o.Reason = string(withheld.Code), withheld.Rule, withheld.forOperator()
 	}
 	if err := a.gate.Audit.Conclude(o); err != nil {
-		a.gate.complain("an outcome was not recorded", "decision", o.Decision, "error", err)
+		a.gate.Log.Error("an outcome was not recorded", "decision", o.Decision, "error", err)
 	}
 }

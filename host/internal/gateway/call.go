@@ -71,7 +71,7 @@ func (t *Target) list(ctx context.Context, r Request) (wire.Reply, error) {
 		return wire.Reply{}, gate.ErrClosed(r.Method)
 	}
 	reply, err := t.Route.Do(ctx, r.Method, r.Params, r.Client)
-	return reply, t.noteNoRoom(ctx, r.Method, err)
+	return reply, t.NoteNoRoom(ctx, r.Method, err)
 }
 
 func (c *call) run(ctx context.Context) (wire.Reply, error) {
@@ -108,7 +108,7 @@ func (c *call) evaluate(ctx context.Context) *gate.Decision {
 }
 
 func (c *call) verify(ctx context.Context, d *gate.Decision) error {
-	if c.Verify == nil || d.Denial != nil && d.Stage == gate.AtPolicy {
+	if c.Verify == nil || d.Denial != nil && (d.Stage == gate.AtPolicy || d.Denial.Failure != nil) {
 		return nil
 	}
 	tool, err := c.lookUp(ctx, c.Subject)
@@ -134,6 +134,7 @@ func (c *call) awaitPerson(ctx context.Context, d *gate.Decision, pending *gate.
 		c.Metrics.Approval("opened")
 		c.Opened(pending.Request)
 	}
+	c.route.Untie()
 	settled := c.hold(ctx, pending)
 	if c.began = time.Now(); !settled { // the wait is not the gateway's latency
 		return c.refuse(ctx, d, pending), nil
@@ -147,7 +148,6 @@ func (c *call) awaitPerson(ctx context.Context, d *gate.Decision, pending *gate.
 		return c.refuse(ctx, d, gate.Unreachable(wire.Errorf(wire.CodeRefused, "%v", err))), nil
 	}
 	defer caller.Release()
-	c.route.Untie()
 	caller.Client, c.route.Opener = c.target.caller.Client, caller.target.Route.Opener
 	c.target, c.waited, c.counted = &caller.target, pending, 0
 	return c.run(ctx)
@@ -204,7 +204,9 @@ func (c *call) lookUp(ctx context.Context, name string) (*upstream.Tool, error) 
 
 // Process is for the gate.
 func (c *call) Process(ctx context.Context) (string, error) {
+	asked := time.Now()
 	process, err := c.route.Tie(ctx)
+	c.began = c.began.Add(time.Since(asked)) // a start is not the gateway's latency
 	if err != nil && upstream.NoRoom(err) {
 		err = gate.NoRoom{Err: err}
 	}

@@ -93,7 +93,7 @@ func (c *Caller) Release() { c.snapshot.Release() }
 func (t *Target) Info(ctx context.Context, method string) (upstream.Info, error) {
 	if t.Rules.Fault == nil {
 		info, err := t.Route.Info(ctx)
-		return info, t.noteNoRoom(ctx, method, err)
+		return info, t.NoteNoRoom(ctx, method, err)
 	}
 	return upstream.Info{Server: t.Route.Pool.Identity(), Capabilities: rawjson.Empty, Extra: rawjson.Empty}, nil
 }
@@ -105,7 +105,7 @@ func (t *Target) Tools(ctx context.Context, params rawjson.Value, client upstrea
 	}
 	listing, err := t.Route.Tools(ctx, params, client)
 	if err != nil {
-		return nil, nil, t.noteNoRoom(ctx, wire.ListTools, err)
+		return nil, nil, t.NoteNoRoom(ctx, wire.ListTools, err)
 	}
 	for _, tool := range listing.Tools {
 		if t.Rules.Lists(tool.Name) && (t.Pins == nil || t.Pins.Holds(tool.Name, tool.Definition)) {
@@ -115,8 +115,8 @@ func (t *Target) Tools(ctx context.Context, params rawjson.Value, client upstrea
 	return shown, listing.Extra, nil
 }
 
-// noteNoRoom records a want of room, since the agent may never get as far as a call. It returns err.
-func (t *Target) noteNoRoom(ctx context.Context, method string, err error) error {
+// NoteNoRoom records a want of room, since the agent may never get as far as a call. It returns err.
+func (t *Target) NoteNoRoom(ctx context.Context, method string, err error) error {
 	if upstream.NoRoom(err) {
 		c := t.begin(Request{Method: method})
 		c.refuse(ctx, c.evaluate(ctx), gate.Unreachable(gate.NoRoom{Err: err}))

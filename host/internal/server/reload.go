@@ -58,6 +58,11 @@ func (s *Server) Reload(ctx context.Context) {
 	s.reloaded.Store(outcome)
 }
 
+func (s *Server) awaitReload() {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+}
+
 func (s *Server) reload(ctx context.Context) (needsRestart []string, unusable diag.Problems, err error) {
 	old := s.gateway.Current()
 	defer old.Release()

@@ -81,7 +81,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.startOAuth(ctx); err != nil {
 		return err
 	}
-	s.endpoint = endpoint.New(endpoint.Options{Gateway: s.gateway, Authenticate: s.recognise, Challenge: s.challenge, Key: key, Log: s.log})
+	s.endpoint = endpoint.New(endpoint.Options{Gateway: s.gateway, AwaitReload: s.awaitReload, Authenticate: s.recognise, Challenge: s.challenge, Key: key, Log: s.log})
 	if err := s.listen(cfg); err != nil {
 		return err
 	}
