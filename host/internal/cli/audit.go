@@ -1,13 +1,15 @@
 package cli
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 )
@@ -56,23 +58,59 @@ func auditFilter(cmd *cobra.Command) *audit.Filter {
 		}
 		return nil
 	})
-	flags.Func("since", "only from this `TIME` on: 2026-01-31, 2026-01-31T09:00:00Z, or an age such as 15m or 7d", func(text string) (err error) {
-		filter.Since, err = parseAuditTime(text, time.Now())
-		return err
-	})
-	flags.Func("until", "only before this `TIME`", func(text string) (err error) {
-		filter.Until, err = parseAuditTime(text, time.Now())
-		return err
-	})
+	flags.Func("since", "only from this `TIME` on: 2026-01-31, 2026-01-31T09:00:00Z, or an age such as 15m or 7d", timeFlag(&filter.Since))
+	flags.Func("until", "only before this `TIME`", timeFlag(&filter.Until))
 	return filter
 }
 
-func parseAuditTime(text string, now time.Time) (time.Time, error) {
-	if age, ok := config.ParseDuration(text); ok {
-		return now.Add(-age), nil
+func timeFlag(into *time.Time) func(string) error {
+	return func(text string) error {
+		if age, ok := config.ParseDuration(text); ok {
+			*into = time.Now().Add(-age)
+		} else if *into, ok = config.ParseMoment(text); !ok {
+			return errors.New("write a date (2026-01-31), a time (2026-01-31T09:00:00Z) or an age (15m, 2h, 7d)")
+		}
+		return nil
 	}
-	if at, ok := config.ParseMoment(text); ok {
-		return at, nil
+}
+
+func (a *app) auditVerifyCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "verify", Short: "Check that no record was edited, removed or moved", Args: cobra.NoArgs}
+	var head string
+	cmd.Flags().Func("head", "a `HASH` that verify printed earlier, which must still be in the log", func(text string) error {
+		hash, err := hex.DecodeString(text)
+		if err != nil || len(hash) != sha256.Size {
+			return errors.New("a head is the 64 hexadecimal digits that verify printed")
+		}
+		head = hex.EncodeToString(hash)
+		return nil
+	})
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return a.readAudit(func(log *audit.Reader) error {
+			count := a.countRecords(log)
+			proof, err := log.Verify(head)
+			count.Done()
+			if err != nil {
+				return err
+			}
+			return a.printRows(proof, proofRows(proof))
+		})
 	}
-	return time.Time{}, errors.New("write a date (2026-01-31), a time (2026-01-31T09:00:00Z) or an age (15m, 2h, 7d)")
+	return cmd
+}
+
+func proofRows(proof audit.Proof) [][]string {
+	if proof.Records == 0 {
+		return [][]string{{"Log", "empty"}}
+	}
+	rows := [][]string{
+		{"Log", "intact"},
+		{"Records", strconv.FormatInt(proof.Records, 10)},
+		{"Segments", strconv.Itoa(proof.Segments)},
+		{"Pruned segments", strconv.FormatInt(proof.Pruned, 10)},
+	}
+	if proof.Gaps > 0 {
+		rows = append(rows, []string{"Gaps from pruning", strconv.FormatInt(proof.Gaps, 10)}, []string{"Unbroken since", proof.Unbroken.Format(time.RFC3339)})
+	}
+	return append(rows, []string{"Head", proof.Head})
 }

@@ -62,7 +62,7 @@ func exportCSV(out io.Writer, log *audit.Reader, filter audit.Filter) error {
 	return log.Each(filter, func(d *audit.Decision) error {
 		return writeCSV(out, d.ID, d.Time.Format(time.RFC3339Nano), d.Grant, d.Upstream, d.Tool, d.Decision, d.Code, d.Rule, d.WouldDeny, d.Reason,
 			d.RuleAt, d.PolicyHash, d.Session, d.Client, d.ApprovalID, strings.Join(d.ArgumentNames, ", "), string(d.Arguments),
-			decisionLabels(d), strconv.FormatBool(d.Clipped), d.Method, strconv.FormatBool(d.Resumes), strconv.FormatInt(d.Requests(), 10))
+			joinPairs(d.Labels, ", "), strconv.FormatBool(d.Clipped), d.Method, strconv.FormatBool(d.Resumes), strconv.FormatInt(d.Requests(), 10))
 	})
 }
 

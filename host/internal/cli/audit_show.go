@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
+	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 )
 
 func (a *app) auditShowCommand() *cobra.Command {
@@ -37,14 +40,12 @@ type explainedDecision struct {
 	Outcome *audit.Outcome `json:"outcome"`
 }
 
-func decisionLabels(d *audit.Decision) string { return joinPairs(d.Labels, ", ") }
-
 func decisionRows(d *audit.Decision, rule quotedRule) [][]string {
 	rows := [][]string{
 		{"ID", d.ID},
 		{"Time", d.Time.Format(time.RFC3339Nano)},
 		{"Grant", d.Grant},
-		{"Labels", decisionLabels(d)},
+		{"Labels", joinPairs(d.Labels, ", ")},
 		{"Client", d.Client},
 		{"Session", d.Session},
 		{"Upstream", d.Upstream},
@@ -97,4 +98,68 @@ func outcomeRows(d *audit.Decision, o *audit.Outcome) [][]string {
 		return [][]string{{"Outcome", "none recorded: the call is still running, or the gateway stopped or could not write"}}
 	}
 	return [][]string{{"Outcome", "not sent to the upstream"}}
+}
+
+const maxQuotedRule = 300
+
+// quotedRule is what the policy file says today of a recorded rule.
+type quotedRule struct {
+	Text  string `json:"rule_text,omitempty"`
+	State string `json:"policy_state,omitempty"` // unchanged, changed or unreadable
+}
+
+// quoteRule quotes only a file that still has the recorded hash, since any other
+// could show a rule that did not decide the call.
+func (a *app) quoteRule(d *audit.Decision) quotedRule {
+	at, ok := diag.ParsePosition(d.RuleAt)
+	if !ok {
+		return quotedRule{}
+	}
+	state := "unreadable"
+	for _, source := range a.policyCandidates(at.File) {
+		text, err := gateway.ReadPolicy(source)
+		if err != nil {
+			continue
+		}
+		if policy.Hash(text) == d.PolicyHash {
+			return quotedRule{ruleLine(string(text), at.Line, at.Column), "unchanged"}
+		}
+		state = "changed"
+	}
+	return quotedRule{State: state}
+}
+
+// policyCandidates is where a recorded name may lead. A relative one starts at the
+// gateway's working directory, which is at or above the configuration as a rule.
+func (a *app) policyCandidates(name string) []string {
+	candidates := []string{name}
+	path, err := filepath.Abs(a.configPath)
+	for err == nil && filepath.IsLocal(name) && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+		candidates = append(candidates, filepath.Join(path, name))
+	}
+	return candidates
+}
+
+// ruleLine starts a line that is too long to quote at the rule's column.
+func ruleLine(text string, number, column int) string {
+	lines := strings.Split(text, "\n")
+	if number < 1 || number > len(lines) {
+		return ""
+	}
+	line := []rune(lines[number-1])
+	if len(line) > maxQuotedRule && column > 1 && column <= len(line) {
+		line = append([]rune("…"), line[column-1:]...)
+	}
+	return diag.Clip(strings.TrimSpace(string(line)), maxQuotedRule)
+}
+
+func (q quotedRule) String() string {
+	switch q.State {
+	case "changed":
+		return "not quoted: the policy has changed since this call"
+	case "unreadable":
+		return "not quoted: the policy file cannot be read from here"
+	}
+	return q.Text
 }

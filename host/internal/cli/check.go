@@ -3,15 +3,23 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/server"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -121,4 +129,119 @@ func (a *app) report(problems diag.Problems, checked ...string) error {
 		fmt.Fprintf(a.stdout, "%s: ok\n", diag.Visible(file))
 	}
 	return nil
+}
+
+// checkLive compares the named policies with one upstream or, without any,
+// each upstream with the policies that the configuration gives it.
+func (a *app) checkLive(ctx context.Context, set *gateway.Snapshot, only string, files []string) (problems diag.Problems, err error) {
+	cfg, err := config.Load(a.configPath) // the Set's may be expanded already
+	if err != nil {
+		return nil, err
+	}
+	if only == "" && len(files) == 0 {
+		for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
+			problems = append(problems, a.compareLive(ctx, set, cfg, cfg.Upstreams[name], nil)...)
+		}
+		return problems, nil
+	}
+	u, err := upstreamNamed(cfg, only)
+	if err != nil {
+		return nil, err
+	}
+	sources := make([]string, len(files))
+	for i, file := range files {
+		if sources[i], err = checkedSource(file); err != nil {
+			return nil, err
+		}
+	}
+	return a.compareLive(ctx, set, cfg, u, sources), nil
+}
+
+func (a *app) compareLive(ctx context.Context, set *gateway.Snapshot, cfg *config.Config, u *config.Upstream, sources []string) (problems diag.Problems) {
+	tools, err := a.listTools(ctx, cfg, u)
+	if err != nil {
+		problems.Add(cfg.Position("upstreams", u.Name), "cannot list the tools of upstream %q: %v", u.Name, err)
+		return problems
+	}
+	schemas := map[string]rawjson.Value{}
+	for _, tool := range tools {
+		schemas[tool.Name] = tool.Definition.Get("inputSchema")
+	}
+	if len(sources) == 0 {
+		sources = cfg.Policies(u.Name)
+	}
+	for _, source := range sources {
+		if loaded, found := set.Load(ctx, source, diag.Position{File: source}); loaded == nil {
+			problems = append(problems, found...)
+		} else {
+			problems = append(problems, loaded.CompareWith(u.Name, schemas)...)
+		}
+	}
+	return problems
+}
+
+// checkWithGrants compares the labels that the loaded policies read with those that
+// grants have. For the whole configuration, it first loads the policies of created grants.
+func checkWithGrants(ctx context.Context, set *gateway.Snapshot, whole, live bool) (problems diag.Problems) {
+	if len(set.Config.Upstreams) == 0 { // a policy on its own
+		return nil
+	}
+	grants, err := storedGrants(ctx, set.Config, live)
+	if whole {
+		if err != nil {
+			problems.Warn(diag.Position{File: set.Config.Path}, "the policies of created grants were not checked: %v", err)
+		}
+		problems = append(problems, server.LoadStoredPolicies(ctx, set, nil, grants)...)
+	}
+	labels := labelsInUse(set.Config, grants)
+	for _, source := range slices.Sorted(slices.Values(set.Sources())) {
+		if loaded, _ := set.Load(ctx, source, diag.Position{}); loaded != nil { // its problems are in already
+			problems = append(problems, loaded.CompareLabels(labels)...)
+		}
+	}
+	return problems
+}
+
+// labelsInUse is the labels of declared grants, created grants and identity rules.
+func labelsInUse(cfg *config.Config, created []*grant.Grant) []string {
+	all := map[string]string{}
+	for _, g := range cfg.Grants {
+		maps.Copy(all, g.Labels)
+	}
+	for _, g := range created {
+		maps.Copy(all, g.Labels)
+	}
+	for _, provider := range cfg.Identity {
+		for _, rule := range provider.Rules {
+			maps.Copy(all, rule.Labels)
+			maps.Copy(all, rule.ClaimLabels)
+		}
+	}
+	return slices.Sorted(maps.Keys(all))
+}
+
+// storedGrants makes no store, and reaches a shared one only if live is set.
+func storedGrants(ctx context.Context, cfg *config.Config, live bool) ([]*grant.Grant, error) {
+	switch info, err := os.Stat(filepath.Join(cfg.DataDir, store.DatabaseFile)); {
+	case cfg.Store != nil:
+		if !live {
+			return nil, nil
+		}
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid(): // opening it could leave files that the gateway cannot read
+		return nil, fmt.Errorf("%s belongs to another user; run this as that user", store.DatabaseFile)
+	}
+	s, err := store.OpenConfigured(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	grants, err := grant.New(grant.Options{Store: s, Declared: cfg.Grants})
+	if err != nil {
+		return nil, err
+	}
+	return grants.List(ctx)
 }

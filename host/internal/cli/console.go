@@ -24,19 +24,13 @@ func (a *app) consoleCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.printLink(link)
+		if !a.json {
+			fmt.Fprintf(a.stderr, "Open this link within %.0f minutes. It works once.\n", time.Until(link.Expires).Minutes())
+			if link.CAFile != "" {
+				fmt.Fprintf(a.stderr, "Your browser warns of the certificate until it trusts %s.\n", diag.Visible(diag.Short(link.CAFile)))
+			}
+		}
+		return a.printf(link, "%s\n", link.URL)
 	}
 	return cmd
-}
-
-func (a *app) printLink(link ops.Link) error {
-	if a.json {
-		return a.printJSON(link)
-	}
-	fmt.Fprintf(a.stderr, "Open this link within %.0f minutes. It works once.\n", time.Until(link.Expires).Minutes())
-	if link.CAFile != "" {
-		fmt.Fprintf(a.stderr, "Your browser warns of the certificate until it trusts %s.\n", diag.Visible(diag.Short(link.CAFile)))
-	}
-	_, err := fmt.Fprintln(a.stdout, link.URL)
-	return err
 }

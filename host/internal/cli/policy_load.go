@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) loader() *server.Loader {
-	return &server.Loader{Path: a.configPath, Log: a.logger(slog.LevelWarn)}
+	return &server.Loader{Path: a.configPath, Log: a.logger(a.stderr, slog.LevelWarn)}
 }
 
 // checkedSource is the name under which a Set knows a policy from the command line.

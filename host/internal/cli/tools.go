@@ -47,13 +47,15 @@ func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstr
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	scratch, err := scratchFor(u)
-	if err != nil {
-		return nil, err
+	var scratch string // stands in for the data folder, which may not exist yet or be another user's
+	if len(u.Command) > 0 {
+		if scratch, err = os.MkdirTemp("", "toolgate-"); err != nil {
+			return nil, err
+		}
 	}
 	defer func() { err = errors.Join(err, process.RemoveAll(scratch)) }()
 	var log logTail
-	pool := server.NewPool(&alone, currentBuild().Version, a.loggerTo(&log, slog.LevelInfo))
+	pool := server.NewPool(&alone, currentBuild().Version, a.logger(&log, slog.LevelInfo))
 	pool.Trial(scratch, cfg, configAt(a.configPath), configAt(defaultConfig))
 	listing, err := (&upstream.Route{Pool: pool, Upstream: u.Name}).Tools(ctx, nil, nil)
 	pool.Close() // waits for the last of the server's stderr
@@ -62,14 +64,6 @@ func (a *app) listTools(ctx context.Context, cfg *config.Config, u *config.Upstr
 		return nil, err
 	}
 	return listing.Tools, nil
-}
-
-// scratchFor stands in for the data folder, which may not exist yet or be another user's. It is empty unless u is a command.
-func scratchFor(u *config.Upstream) (string, error) {
-	if len(u.Command) == 0 {
-		return "", nil
-	}
-	return os.MkdirTemp("", "toolgate-")
 }
 
 // configAt is as much as can be known of the configuration that is, or will be, at a path.

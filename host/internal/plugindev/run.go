@@ -65,7 +65,8 @@ func (r *runner) run(ctx context.Context, c Case) Outcome {
 		outcome.Differences = []string{err.Error()}
 		return outcome
 	}
-	outcome.Got = answerOf(verdict)
+	names := map[plugin.Decision]string{plugin.Allow: "allow", plugin.Deny: "deny", plugin.Ask: "ask"}
+	outcome.Got = &Answer{Decision: names[verdict.Decision], Reason: verdict.Reason, Arguments: verdict.Arguments, Result: verdict.Result}
 	outcome.Microseconds = float64(took) / float64(time.Microsecond)
 	outcome.Differences = compare(*outcome.Got, c.want)
 	outcome.Passed = len(outcome.Differences) == 0
@@ -106,11 +107,6 @@ func (r *runner) judge(ctx context.Context, c Case) (verdict plugin.Verdict, med
 	}
 	slices.Sort(times)
 	return verdict, times[(len(times)-1)/2], err
-}
-
-func answerOf(v plugin.Verdict) *Answer {
-	names := map[plugin.Decision]string{plugin.Allow: "allow", plugin.Deny: "deny", plugin.Ask: "ask"}
-	return &Answer{Decision: names[v.Decision], Reason: v.Reason, Arguments: v.Arguments, Result: v.Result}
 }
 
 // compare counts a replacement that the case does not expect as a difference.

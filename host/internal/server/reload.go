@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
+	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops"
 )
 
@@ -72,7 +73,7 @@ func (s *Server) reload(ctx context.Context) (needsRestart []string, unusable di
 	}
 	written := *set.Config
 	needsRestart = keepFixed(set.Config, old.Config)
-	problems = append(problems, s.loadStoredPolicies(ctx, set, old)...)
+	problems = append(problems, LoadStoredPolicies(ctx, set, old, s.grants.Grants())...)
 	if err := s.grants.Declare(ctx, set.Config.Grants); err != nil {
 		set.Release()
 		s.retryAt = time.Now().Add(retryReloadAfter) // the store may recover without a change to any file
@@ -88,14 +89,14 @@ func (s *Server) reload(ctx context.Context) (needsRestart []string, unusable di
 	return needsRestart, s.noteProblems(ctx, set, problems), nil
 }
 
-// loadStoredPolicies loads the policies of grants that the file does not declare. old is nil at the start.
-func (s *Server) loadStoredPolicies(ctx context.Context, set, old *gateway.Snapshot) (problems diag.Problems) {
+// LoadStoredPolicies loads the policies of the active grants that the file does not declare. old may be nil.
+func LoadStoredPolicies(ctx context.Context, set, old *gateway.Snapshot, grants []*grant.Grant) (problems diag.Problems) {
 	seen := map[string]bool{}
 	for _, source := range set.Sources() {
 		seen[source] = true
 	}
-	for _, grant := range s.grants.Grants() {
-		if !grant.Declared && !seen[grant.Policy] {
+	for _, grant := range grants {
+		if !grant.Declared && grant.Status() == "active" && !seen[grant.Policy] {
 			seen[grant.Policy] = true
 			_, found := set.LoadOrKeep(ctx, old, grant.Policy, diag.Position{File: "grant " + grant.Name})
 			problems = append(problems, found...)

@@ -59,7 +59,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.openState(ctx, cfg); err != nil {
 		return err
 	}
-	for _, problem := range s.noteProblems(ctx, set, append(problems, s.loadStoredPolicies(ctx, set, nil)...)) {
+	for _, problem := range s.noteProblems(ctx, set, append(problems, LoadStoredPolicies(ctx, set, nil, s.grants.Grants())...)) {
 		s.log.Error(problem.String())
 	}
 	key, err := s.store.Secret(ctx, "endpoint")

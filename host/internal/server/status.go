@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/gateway"
@@ -62,7 +63,8 @@ func (s *Server) faults() map[string]string {
 			faults[part] = fmt.Sprintf("%s: %v", meaning, err)
 		}
 	}
-	if dataDir := s.Config().DataDir; diskIsFull(dataDir) {
+	dataDir := s.Config().DataDir
+	if free := disk.Free(dataDir); free >= 0 && free < leastRoom {
 		faults[ops.PartDisk] = "the disk of " + dataDir + " is full"
 	}
 	note(ops.PartStore, "the store cannot be used", cmp.Or(s.store.Lost(), s.store.Err(), s.grants.Err()))
@@ -70,11 +72,6 @@ func (s *Server) faults() map[string]string {
 	note(ops.PartAudit, "the audit log cannot be written, so calls are denied", s.audit.Err())
 	note(ops.PartCounters, "the limit counters cannot be written, so limited calls are denied", s.gate.Counters.Err())
 	return faults
-}
-
-func diskIsFull(folder string) bool {
-	free := disk.Free(folder)
-	return free >= 0 && free < leastRoom
 }
 
 // logFaults logs each fault when it begins and when it ends.
@@ -88,4 +85,45 @@ func (s *Server) logFaults() {
 		}
 	}
 	s.logged = now
+}
+
+// maxNamedGrants keeps a log line readable; 'toolgate grant list' has them all.
+const maxNamedGrants = 200
+
+// grantsChanged makes a change to the grants or the freezes take effect on what is running.
+func (s *Server) grantsChanged() {
+	if !s.serving.Load() {
+		return
+	}
+	s.gateway.GrantsChanged()
+	s.logFreezes()
+}
+
+// logFreezes logs each freeze when it begins and when it ends.
+func (s *Server) logFreezes() {
+	s.loggingFreezes.Lock()
+	defer s.loggingFreezes.Unlock()
+	now := map[string]bool{}
+	for _, f := range s.grants.Freezes() {
+		name := f.String()
+		if now[name] = true; s.frozen[name] {
+			continue
+		}
+		if !f.Restored {
+			s.log.Warn("frozen", "scope", name, "by", f.By)
+			continue
+		}
+		var working []string
+		for _, g := range s.grants.Grants() {
+			working = append(working, g.Name)
+		}
+		s.log.Error("frozen: revocations may be missing. Revoke those of these grants that must not work, then run 'toolgate unfreeze --restored'",
+			"reason", f.Reason, "count", len(working), "grants", strings.Join(working[:min(len(working), maxNamedGrants)], " "))
+	}
+	for name := range s.frozen {
+		if !now[name] {
+			s.log.Warn("unfrozen", "scope", name)
+		}
+	}
+	s.frozen = now
 }

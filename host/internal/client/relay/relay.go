@@ -29,7 +29,9 @@ const (
 type relay struct {
 	Gateway
 	log     *slog.Logger
-	out     *output
+	stop    context.CancelCauseFunc
+	out     io.Writer
+	writing sync.Mutex // guards out
 	session session
 	tools   toolSchemas
 
@@ -58,7 +60,7 @@ type pending struct {
 func Run(ctx context.Context, gateway Gateway, in io.Reader, out io.Writer, log *slog.Logger) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	r := &relay{
-		Gateway: gateway, log: log, out: &output{w: out, fail: stop},
+		Gateway: gateway, log: log, stop: stop, out: out,
 		turn: make(chan struct{}), slots: make(chan struct{}, maxPending),
 		pending: map[string]*pending{}, questions: map[string]rawjson.Value{},
 	}
@@ -142,7 +144,7 @@ func (r *relay) startRequest(ctx context.Context, m *wire.Message) {
 		case err != nil:
 			r.refuse(m, err)
 		default:
-			r.out.write(&wire.Message{ID: m.ID, Reply: reply})
+			r.write(&wire.Message{ID: m.ID, Reply: reply})
 		}
 	})
 	if !started {
@@ -213,7 +215,7 @@ func (r *relay) refuse(m *wire.Message, err error) {
 	if _, coded := errors.AsType[*wire.Error](err); !coded {
 		err = wire.Errorf(wire.CodeUnavailable, "toolgate relay: %v", err)
 	}
-	r.out.write(&wire.Message{ID: m.ID, Reply: wire.Failure(err)})
+	r.write(&wire.Message{ID: m.ID, Reply: wire.Failure(err)})
 }
 
 // deliver passes on a request or notification from the gateway.
@@ -233,7 +235,7 @@ func (r *relay) deliver(ctx context.Context, m *wire.Message) {
 		r.decline(ctx, m.ID)
 		return
 	}
-	r.out.write(m)
+	r.write(m)
 }
 
 // endInput ends what would otherwise wait for the client for ever.

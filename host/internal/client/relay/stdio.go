@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
@@ -94,21 +93,15 @@ func (r *relay) refuseLine(line []byte, cause error) {
 	if json.Unmarshal(line, &request) != nil || request.Method == "" || request.ID == nil {
 		request.ID = rawjson.Value("null")
 	}
-	r.out.write(&wire.Message{ID: request.ID, Reply: wire.Failure(cause)})
+	r.write(&wire.Message{ID: request.ID, Reply: wire.Failure(cause)})
 }
 
-// output writes whole lines to the client.
-type output struct {
-	mu   sync.Mutex
-	w    io.Writer
-	fail func(error)
-}
-
-func (o *output) write(m *wire.Message) {
+// write sends the client a whole line.
+func (r *relay) write(m *wire.Message) {
 	line := m.Frame("", "\n")
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if _, err := o.w.Write(line); err != nil {
-		o.fail(fmt.Errorf("writing to the client: %w", err))
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	if _, err := r.out.Write(line); err != nil {
+		r.stop(fmt.Errorf("writing to the client: %w", err))
 	}
 }

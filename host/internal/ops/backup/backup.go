@@ -19,10 +19,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
 	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 	"github.com/toolgate-mcp/toolgate/host/internal/ops/control"
@@ -187,4 +187,20 @@ func isTransient(name string) bool {
 	top, _, _ := strings.Cut(name, "/")
 	return slices.Contains([]string{".lock", ".next"}, path.Ext(name)) || strings.HasPrefix(name, store.DatabaseFile+"-") ||
 		slices.Contains([]string{"cache", "url", "admin-url", "status.json", control.SocketFile, control.KeyFile, audit.TurnFile, lostAndFound, stagingFolder}, top)
+}
+
+func checkRegular(root *os.Root, name string) error {
+	info, err := root.Lstat(name)
+	if err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is a link or a special file; a backup needs a regular file there", filepath.Join(root.Name(), name))
+	}
+	return err
+}
+
+// openRegular neither leaves the root nor waits on a FIFO, even if the file is swapped after the check.
+func openRegular(root *os.Root, name string) (*os.File, error) {
+	if err := checkRegular(root, name); err != nil {
+		return nil, err
+	}
+	return root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
