@@ -1,4 +1,4 @@
-"""A client on the official SDK. cmd/toolgate/matrix_test.go describes what it reads and prints.
+"""A client on the official SDK. cmd/toolgate/e2e/protocol/matrix_test.go describes what it reads and prints.
 
 Usage: PLAN=… python client.py legacy|modern
 """

@@ -1,5 +1,5 @@
 // Command client is an MCP client on go-sdk or mcp-go.
-// cmd/toolgate/matrix_test.go describes what it reads and prints.
+// cmd/toolgate/e2e/protocol/matrix_test.go describes what it reads and prints.
 //
 // Usage: PLAN=… client go-sdk|mcp-go legacy|modern
 package main
