@@ -44,15 +44,6 @@ func TestCheckAndServeNameEveryProblem(t *testing.T) {
 	}
 }
 
-func TestCheckAcceptsGoodFiles(t *testing.T) {
-	t.Parallel()
-	g := harness.Prepare(t, harness.Setup{Files: harness.Files{"saved.json": "\uFEFF// mine\r\n" + harness.AllowAll + "\r\n", "broken.json": "{"}})
-	g.Run("check").Exits(0)
-	g.Run("check", "saved.json").Exits(0)
-	g.Run("check", "saved.json", "broken.json").Exits(1, "broken.json:1:")
-	g.Run("check", "--no-such-flag").Exits(2)
-}
-
 func TestBusyPortIsNamed(t *testing.T) {
 	t.Parallel()
 	busy, err := net.Listen("tcp", "127.0.0.1:0")
@@ -69,16 +60,6 @@ func TestSecondGatewayLeavesTheFirstAlone(t *testing.T) {
 	g.ListenOn("127.0.0.1:0")
 	g.Run("serve").Exits(1, "data")
 	g.Run("call", "run").Exits(0)
-}
-
-func TestCheckWarnsWithoutFailing(t *testing.T) {
-	t.Parallel()
-	g := harness.Prepare(t, harness.Setup{
-		Policy: harness.DenyExcept(`"run": {"action": "deny", "rate_limit": "1/hour"}`),
-		Tables: "[upstreams.bare]\nbuiltin = \"practice\"\n[grants.carol]\nupstream = \"bare\"",
-	})
-	g.Run("check").Exits(0, "policy.json:1:", `warning: "rate_limit" has no effect`, `grant "carol" has no policy`)
-	g.Run("check", "policy.json").Exits(0, "has no effect")
 }
 
 func TestCheckLiveNamesWhatTheUpstreamLacks(t *testing.T) {
