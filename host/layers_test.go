@@ -17,7 +17,7 @@ const (
 
 // A package may import those of its own family, those of lower tiers, and those before it in its tier.
 var tiers = [][]string{
-	{"diag", "disk", "rawjson"},
+	{"diag", "disk", "fair", "rawjson"},
 	{"wire", "config", "process"},
 	{"policy", "store", "plugin", "certs", "telemetry", "mcphttp"},
 	{"limit", "handle", "approval", "grant", "audit", "upstream"},

@@ -65,7 +65,7 @@ func (p page) read(log *audit.Reader) ([]*audit.Decision, error) {
 			outside[id] = true
 		}
 	}
-	found, err := log.Latest(p.filter, p.limit+len(outside))
+	found, err := audit.Decisions(p.filter).Latest(log, p.limit+len(outside))
 	found = slices.DeleteFunc(found, func(d *audit.Decision) bool { return outside[d.ID] })
 	return found[:min(len(found), p.limit)], err
 }

@@ -34,8 +34,6 @@ type fields struct {
 	clipped bool
 }
 
-func newFields(room []byte) fields { return fields{data: room[:0]} }
-
 func (f *fields) room() int { return maxRecord - frameSize - closingSize - len(f.data) }
 
 func (f *fields) key(name string) {

@@ -32,7 +32,7 @@ func TestNoRecordPassesItsBound(t *testing.T) {
 		check(t, l.Note(&Act{Time: time.Now(), Actor: text(), Action: text(), Subject: text(), Detail: text()}))
 		r, err := OpenReader(dir)
 		check(t, err)
-		found, err := r.Latest(Filter{Grant: d.Grant, Tool: d.Tool}, 1)
+		found, err := Decisions(Filter{Grant: d.Grant, Tool: d.Tool}).Latest(r, 1)
 		check(t, err)
 		r.Close()
 		if strings.Contains(d.Grant+d.Tool, "\xff") { // no request can hold that

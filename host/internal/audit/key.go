@@ -37,3 +37,9 @@ func createKey(dataDir string) ([]byte, error) {
 	rand.Read(key)
 	return key, disk.Replace(keyPath(dataDir), fmt.Appendf(nil, "%s%x\n", keyPrefix, key), 0o600)
 }
+
+// Exists reports whether a log was ever started in dataDir.
+func Exists(dataDir string) bool {
+	_, err := os.Stat(keyPath(dataDir))
+	return err == nil
+}

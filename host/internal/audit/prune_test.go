@@ -155,7 +155,7 @@ func (w *workload) check(dir string) {
 			continue
 		}
 		_, outcome, err := r.Find(d.ID)
-		found, _ := r.Latest(Filter{Grant: d.Grant, Since: d.Time, Until: d.Time.Add(time.Microsecond)}, 1)
+		found, _ := Decisions(Filter{Grant: d.Grant, Since: d.Time, Until: d.Time.Add(time.Microsecond)}).Latest(r, 1)
 		if err != nil || (outcome != nil) != (d.Decision == Allow) || len(found) != 1 || r.Damaged() > 0 {
 			t.Fatalf("%+v has the outcome %v, is listed as %v: %v", d, outcome, found, err)
 		}

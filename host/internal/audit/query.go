@@ -24,11 +24,6 @@ func Acts(filter Filter) Query[NotedAct] {
 	}}
 }
 
-// Latest is up to limit decisions that match, newest first.
-func (r *Reader) Latest(filter Filter, limit int) ([]*Decision, error) {
-	return Decisions(filter).Latest(r, limit)
-}
-
 // Latest is up to limit records, newest first.
 func (q Query[Record]) Latest(r *Reader, limit int) ([]*Record, error) {
 	var found []*Record

@@ -24,7 +24,7 @@ func TestUntilBisectsEvenAfterTheClockWasSetBack(t *testing.T) {
 	}
 	r, filter := read(t, dir), Filter{Until: start.Add(100 * time.Second)}
 	lines := countLines(r)
-	found, err := r.Latest(filter, 1000)
+	found, err := Decisions(filter).Latest(r, 1000)
 	if err != nil || len(found) != 200 || len(all(t, dir, filter)) != 200 || *lines > 1000 {
 		t.Errorf("found %d in %d lines: %v", len(found), *lines, err)
 	}

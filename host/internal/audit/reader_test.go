@@ -50,7 +50,7 @@ func TestQueriesAgreeWithAListWhateverTheClockDoes(t *testing.T) {
 			t.Fatalf("Each found %d of %d", len(got), len(want))
 		}
 		slices.Reverse(want)
-		if got, err := r.Latest(filter, len(written)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := Decisions(filter).Latest(r, len(written)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("Latest found %d of %d: %v", len(got), len(want), err)
 		}
 	}
@@ -137,11 +137,11 @@ func BenchmarkAMillionRecords(b *testing.B) {
 			}
 		})
 	}
-	query("list", func(r *Reader) error { _, err := r.Latest(Filter{}, 50); return err })
-	query("list without a match", func(r *Reader) error { _, err := r.Latest(Filter{Decision: Deny}, 50); return err })
+	query("list", func(r *Reader) error { _, err := Decisions(Filter{}).Latest(r, 50); return err })
+	query("list without a match", func(r *Reader) error { _, err := Decisions(Filter{Decision: Deny}).Latest(r, 50); return err })
 	query("show", func(r *Reader) error { _, _, err := r.Find(middle.ID); return err })
 	query("show without an outcome", func(r *Reader) error { _, _, err := r.Find(lost.ID); return err })
-	query("list until", func(r *Reader) error { _, err := r.Latest(Filter{Until: middle.Time}, 50); return err })
+	query("list until", func(r *Reader) error { _, err := Decisions(Filter{Until: middle.Time}).Latest(r, 50); return err })
 	query("verify", func(r *Reader) error { _, err := r.Verify(""); return err })
 	b.Run("open", func(b *testing.B) {
 		for b.Loop() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
@@ -125,7 +126,7 @@ func (r *Reader) decision(f frame) *Decision {
 
 // appendFields puts first what explains the decision, so that names and labels are what a full record loses.
 func (d *Decision) appendFields(dst []byte) []byte {
-	f := newFields(dst)
+	f := fields{data: dst}
 	f.text("grant", d.Grant, maxText)
 	f.text("upstream", d.Upstream, maxName)
 	f.text("tool", credential.Mask(d.Tool), maxText)
@@ -151,7 +152,7 @@ func (d *Decision) appendFields(dst []byte) []byte {
 }
 
 func (o *Outcome) appendFields(dst []byte) []byte {
-	f := newFields(dst)
+	f := fields{data: dst}
 	f.text("decision_id", o.Decision, maxWord)
 	f.text("status", o.Status, maxWord)
 	f.number("latency_us", o.Latency.Microseconds())
@@ -163,7 +164,7 @@ func (o *Outcome) appendFields(dst []byte) []byte {
 }
 
 func (a *Act) appendFields(dst []byte) []byte {
-	f := newFields(dst)
+	f := fields{data: dst}
 	f.text("actor", a.Actor, maxText)
 	f.text("action", a.Action, maxName)
 	f.optional("subject", credential.Mask(a.Subject), maxText)

@@ -43,9 +43,10 @@ func (l *Log) need() int64 {
 	return 0
 }
 
-func (l *Log) wakePruner() {
+// signal leaves a request for a worker, unless one is waiting already.
+func signal(requests chan<- struct{}) {
 	select {
-	case l.crowded <- struct{}{}:
+	case requests <- struct{}{}:
 	default:
 	}
 }
@@ -58,7 +59,7 @@ func (l *Log) awaitRoom(e *entry) error {
 	}
 	for l.prunes() && !l.closed && l.size()+l.queued+e.size() > limit+l.allowance {
 		l.wanted = max(l.wanted, e.size())
-		l.wakePruner()
+		signal(l.crowded)
 		if l.pruneErr != nil {
 			l.refused++
 			return l.pruneErr

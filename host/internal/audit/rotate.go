@@ -99,12 +99,9 @@ func (l *Log) rotate(now time.Time) error {
 	l.file, l.current, l.oldest, l.spent = file, next, h.Oldest, false
 	l.setEarlier(kept[excess:])
 	if l.size() > l.parts(watchFrom) {
-		l.wakePruner()
+		signal(l.crowded)
 	}
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	signal(l.wake)
 	return nil
 }
 

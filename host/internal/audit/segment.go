@@ -70,7 +70,7 @@ const (
 )
 
 func (h header) fields() []byte {
-	f, version := newFields(nil), int64(plainVersion)
+	f, version := fields{}, int64(plainVersion)
 	if h.First > 0 {
 		version = formatVersion
 	}
@@ -119,7 +119,11 @@ func openSegment(dataDir string, number int64) (*segment, error) {
 		return nil, err
 	}
 	s := &segment{file: file, number: number}
-	if err = s.measure(); err == nil {
+	total, err := file.Seek(0, io.SeekEnd)
+	if err == nil {
+		s.size, err = WholeLines(file, total)
+	}
+	if s.torn = total - s.size; err == nil {
 		err = s.readHeader()
 	}
 	if err != nil {
@@ -127,16 +131,6 @@ func openSegment(dataDir string, number int64) (*segment, error) {
 		return nil, err
 	}
 	return s, nil
-}
-
-func (s *segment) measure() error {
-	total, err := s.file.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
-	s.size, err = WholeLines(s.file, total)
-	s.torn = total - s.size
-	return err
 }
 
 // WholeLines is the size of a segment's file up to its last line end.
@@ -266,3 +260,9 @@ func (s *segment) bisect(isEarly func(frame) bool) (low, late int64, err error) 
 	}
 	return low, late, err
 }
+
+// What the log keeps in the data folder, and a backup treats apart.
+const (
+	Folder   = "audit"
+	TurnFile = "audit.turn"
+)

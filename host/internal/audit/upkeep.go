@@ -24,13 +24,12 @@ type chores struct {
 }
 
 func (l *Log) keepUp() {
-	ticker := time.NewTicker(upkeepInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(upkeepInterval)
 	for {
 		select {
 		case <-l.stop:
 			return
-		case <-ticker.C:
+		case <-ticks:
 			l.review()
 		case <-l.wake:
 		}
@@ -54,7 +53,7 @@ func (l *Log) review() {
 		}
 	}
 	if l.size() > l.parts(pruneFrom) || l.pruneErr != nil {
-		l.wakePruner()
+		signal(l.crowded)
 	}
 	l.announce(now)
 	if l.writeErr == nil && (l.refused == 0 || l.pruneErr != nil) || l.stuck() != nil {

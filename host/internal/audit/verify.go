@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 )
 
@@ -55,7 +54,7 @@ func (r *Reader) verifyEmpty(head string) error {
 	if head != "" {
 		return headMissing(head, false)
 	}
-	if _, err := os.Stat(keyPath(r.dataDir)); err == nil {
+	if Exists(r.dataDir) {
 		return fmt.Errorf("%s has a key but no records: its segments were removed", logDir(r.dataDir))
 	}
 	return nil

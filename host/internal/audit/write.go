@@ -101,7 +101,7 @@ func (l *Log) noteWrite(err error) {
 	// A disk that fills just short of the size that starts pruning would stay full.
 	if l.writeErr = err; err != nil && l.size() > l.parts(pruneTo) {
 		l.cramped = true
-		l.wakePruner()
+		signal(l.crowded)
 	}
 }
 

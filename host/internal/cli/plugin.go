@@ -109,10 +109,7 @@ func (a *app) pluginInspectCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report, err := plugin.Inspect(cmd.Context(), wasm)
-			if err != nil {
-				return err
-			}
+			report := plugin.Inspect(cmd.Context(), wasm)
 			return cmp.Or(a.printRows(report, reportRows(report)), failIf(!report.Loads))
 		},
 	}

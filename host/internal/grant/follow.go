@@ -36,13 +36,12 @@ func (d *Directory) Close() {
 }
 
 func (d *Directory) poll(ctx context.Context) {
-	ticker := time.NewTicker(pollEvery)
-	defer ticker.Stop()
+	ticks := time.Tick(pollEvery)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			d.sync(ctx)
 		case done := <-d.wake:
 			d.sync(ctx)

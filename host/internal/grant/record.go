@@ -69,12 +69,10 @@ var codec = store.Codec[record]{Noun: "grant", Newest: recordFormat, FormatOf: f
 // decodeAll takes the results of a List, and leaves out what is not a grant.
 func decodeAll(stored map[string][]byte, err error) (map[string]*record, error) {
 	stored = maps.Clone(stored)
-	maps.DeleteFunc(stored, func(key string, _ []byte) bool { return !isGrantKey(key) })
+	maps.DeleteFunc(stored, func(key string, _ []byte) bool {
+		return key == store.IdentityKey || strings.HasPrefix(key, freezePrefix)
+	})
 	return codec.DecodeAll(stored, err)
-}
-
-func isGrantKey(key string) bool {
-	return key != store.IdentityKey && !strings.HasPrefix(key, freezePrefix)
 }
 
 // revokedHashes are the tokens that a declaration must not bring back.

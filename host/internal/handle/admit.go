@@ -1,6 +1,7 @@
 package handle
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 const (
@@ -221,7 +223,7 @@ func (t *Ticket) eachNamed(find finder, accept func(*part, *Handle) bool) error 
 	return nil
 }
 
-func (t *Ticket) reserve(tx transaction) error {
+func (t *Ticket) reserve(tx store.Tx) error {
 	err := t.confirm(func(kind *policy.Kind, id string) (*Handle, error) { return getter(tx.Get).find(t.place(kind), id) })
 	if err != nil {
 		return err
@@ -242,7 +244,7 @@ func (t *Ticket) reserve(tx transaction) error {
 
 // shiftExpiry extends before the call, so that parallel calls cannot pass
 // max_lifetime together. A negative shift takes that back.
-func shiftExpiry(tx transaction, c *part, by time.Duration) error {
+func shiftExpiry(tx store.Tx, c *part, by time.Duration) error {
 	for _, named := range c.handles {
 		h, err := decode(tx.Get(named.key()))
 		if err != nil {
@@ -280,7 +282,7 @@ func checkLifetime(kind *policy.Kind, life time.Duration) error {
 	return nil
 }
 
-func (t *Ticket) reserveCreation(tx transaction, c *part) error {
+func (t *Ticket) reserveCreation(tx store.Tx, c *part) error {
 	h, now := t.place(c.Kind), t.registry.Now()
 	h.ID, h.IDs, h.State, h.Weights = "h-"+strings.ToLower(rand.Text()[:16]), c.IDs, Creating, c.Weights
 	h.Created, h.Expires = now, now.Add(t.caller.Timeout+lifeIfUnknown(c))
@@ -302,16 +304,11 @@ func (t *Ticket) reserveCreation(tx transaction, c *part) error {
 	return put(tx, h)
 }
 
-func lifeIfUnknown(c *part) time.Duration {
-	if c.Duration == 0 {
-		return unknownLife
-	}
-	return c.Duration
-}
+func lifeIfUnknown(c *part) time.Duration { return cmp.Or(c.Duration, unknownLife) }
 
 // checkNames also refuses a name that equals another handle's id, which a server
 // would look up first.
-func (t *Ticket) checkNames(tx transaction, c *part, h *Handle) error {
+func (t *Ticket) checkNames(tx store.Tx, c *part, h *Handle) error {
 	for _, id := range h.IDs {
 		kept, err := t.keptForAnother(tx, h, id)
 		if err != nil {
@@ -332,7 +329,7 @@ func (t *Ticket) checkNames(tx transaction, c *part, h *Handle) error {
 	return nil
 }
 
-func checkCap(tx transaction, limit policy.Cap, wanted *Handle) error {
+func checkCap(tx store.Tx, limit policy.Cap, wanted *Handle) error {
 	asked, scope := int64(1), wanted.grantTotal()
 	if limit.Weight != "" {
 		asked = wanted.Weights[limit.Weight]

@@ -92,7 +92,7 @@ func (r *Registry) refreshCache(ctx context.Context) {
 }
 
 // update is the only way in which a registry writes.
-func (r *Registry) update(ctx context.Context, change func(transaction) error) error {
+func (r *Registry) update(ctx context.Context, change func(store.Tx) error) error {
 	c := &r.cache
 	c.mu.Lock()
 	c.writing++
@@ -100,8 +100,8 @@ func (r *Registry) update(ctx context.Context, change func(transaction) error) e
 	c.mu.Unlock()
 	var last *evicting
 	err := r.Store.Update(ctx, space, func(tx store.Tx) error {
-		last = &evicting{Tx: tx, cache: c}
-		return change(last)
+		last = &evicting{Records: tx.Records, cache: c}
+		return change(store.Tx{Records: last})
 	})
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -115,30 +115,21 @@ func (r *Registry) update(ctx context.Context, change func(transaction) error) e
 	return err
 }
 
-// transaction is a store.Tx, of a draft or of an update.
-type transaction interface {
-	Get(key string) ([]byte, error)
-	List(prefix string) (map[string][]byte, error)
-	Range(from, before string, limit int) (map[string][]byte, error)
-	Put(key string, value []byte) error
-	Delete(key string) error
-}
-
 // evicting evicts before it writes, so that the cache is never behind the store.
 type evicting struct {
-	store.Tx
+	store.Records
 	cache *cache
 	wrote bool
 }
 
 func (e *evicting) Put(key string, value []byte) error {
 	e.evict(key)
-	return e.Tx.Put(key, value)
+	return e.Records.Put(key, value)
 }
 
 func (e *evicting) Delete(key string) error {
 	e.evict(key)
-	return e.Tx.Delete(key)
+	return e.Records.Delete(key)
 }
 
 func (e *evicting) evict(key string) {

@@ -1,6 +1,7 @@
 package handle
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -17,14 +18,17 @@ func TestNamingAHandleReadsNoRecord(t *testing.T) {
 		w.call("b", "make", `{}`, made("y"), "") // evicts only what it touches
 		w.now = w.now.Add(30 * time.Second)
 		check(t, w.registry.Retry(t.Context()))
-		before, want := w.registry.Store.Reads(), int64(0)
+		want := 0
 		if w.registry.Store.Shared() {
-			w.call("a", "run", `{"box":"x"}`, "", "")  // there, any write empties the cache
-			before, want = w.registry.Store.Reads(), 2 // the version, at the check and at the commit
+			w.call("a", "run", `{"box":"x"}`, "", "") // there, any write empties the cache
+			want = 2                                  // the version, at the check and at the commit
 		}
-		w.call("a", "run", `{"box":"x"}`, "", "")
-		if got := w.registry.Store.Reads() - before; got != want {
-			t.Errorf("%d reads, want %d", got, want)
+		ctx := &queryCounter{Context: t.Context()}
+		steps, _ := w.policy.Steps(&policy.Input{Tool: "run", Arguments: rawjson.Value(`{"box":"x"}`)})
+		ticket, _, err := w.admit(ctx, Caller{GrantID: "a", Upstream: "u"}, steps)
+		check(t, err)
+		if check(t, ticket.Cancel(ctx)); ctx.queries != want {
+			t.Errorf("%d reads, want %d", ctx.queries, want)
 		}
 		w.call("a", "end", `{"box":"x"}`, "{}", "")
 		if c := &w.registry.cache; len(c.names)+len(c.records) > 0 {
@@ -41,8 +45,8 @@ func TestAnotherProcessEndsAHandle(t *testing.T) {
 		w.call("a", "run", `{"box":"x"}`, "", "")
 		must(other.registry.Release(t.Context(), "x"))
 		// Writes of our own, even those that change nothing, must not hide the other's.
-		check(t, w.registry.update(t.Context(), func(tx transaction) error { return tx.Delete("absent") }))
-		check(t, w.registry.update(t.Context(), func(transaction) error { return nil }))
+		check(t, w.registry.update(t.Context(), func(tx store.Tx) error { return tx.Delete("absent") }))
+		check(t, w.registry.update(t.Context(), func(store.Tx) error { return nil }))
 		if !w.registry.Store.Shared() {
 			w.now = w.now.Add(maxStaleness)
 		}
@@ -90,4 +94,20 @@ func BenchmarkUse(b *testing.B) {
 			}
 		})
 	}
+}
+
+// queryCounter counts the looks at a context. Redis takes one for each query, and SQLite at least one.
+type queryCounter struct {
+	context.Context
+	queries int
+}
+
+func (c *queryCounter) Err() error {
+	c.queries++
+	return nil
+}
+
+func (c *queryCounter) Done() <-chan struct{} {
+	c.queries++
+	return nil
 }

@@ -29,7 +29,7 @@ func (h *Handle) endingKey(id string) string { return h.kindKey(endingPrefix) + 
 // shares reports whether another replica's calls can name h.
 func (r *Registry) shares(h *Handle) bool { return r.Store.Shared() && h.Process == "" }
 
-func (r *Registry) noteEnding(tx transaction, h *Handle, id string) error {
+func (r *Registry) noteEnding(tx store.Tx, h *Handle, id string) error {
 	if !r.shares(h) || h.State != Live {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (r *Registry) noteEnding(tx transaction, h *Handle, id string) error {
 	return errors.Join(tx.Put(h.endingKey(id), rawjson.Encode(e)), orderEnding(tx, h, id, e.At))
 }
 
-func orderEnding(tx transaction, h *Handle, id string, at time.Time) error {
+func orderEnding(tx store.Tx, h *Handle, id string, at time.Time) error {
 	return tx.Put(h.kindKey(endingOrderPrefix)+timeKey(at)+"/"+id, []byte(h.endingKey(id)))
 }
 
@@ -49,7 +49,7 @@ func (t *Ticket) recent(e *ending) bool {
 }
 
 // keptForAnother reports whether another grant's call may still name that id.
-func (t *Ticket) keptForAnother(tx transaction, h *Handle, id string) (bool, error) {
+func (t *Ticket) keptForAnother(tx store.Tx, h *Handle, id string) (bool, error) {
 	if !t.registry.shares(h) {
 		return false, nil
 	}
@@ -58,7 +58,7 @@ func (t *Ticket) keptForAnother(tx transaction, h *Handle, id string) (bool, err
 }
 
 // sweepEndings removes some old endings of h's kind: more than a handle usually leaves.
-func (t *Ticket) sweepEndings(tx transaction, h *Handle) error {
+func (t *Ticket) sweepEndings(tx store.Tx, h *Handle) error {
 	if !t.registry.shares(h) {
 		return nil
 	}

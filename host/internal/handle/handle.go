@@ -157,7 +157,7 @@ func (r *Registry) forget(ctx context.Context, h *Handle) error {
 	if err := r.migrate(ctx); err != nil {
 		return err
 	}
-	return r.update(ctx, func(tx transaction) error { return r.remove(tx, h.key()) })
+	return r.update(ctx, func(tx store.Tx) error { return r.remove(tx, h.key()) })
 }
 
 // Keeps reports whether a process has handles that would be lost with it. In doubt, it does.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 // timeKey sorts as times do, with the zero time, which is never, last.
@@ -28,7 +29,7 @@ func (h *Handle) indexKeys() (keys []string) {
 	return keys
 }
 
-func unindex(tx transaction, h *Handle) (err error) {
+func unindex(tx store.Tx, h *Handle) (err error) {
 	for _, key := range h.indexKeys() {
 		err = errors.Join(err, tx.Delete(key))
 	}
@@ -37,7 +38,7 @@ func unindex(tx transaction, h *Handle) (err error) {
 
 // putRecord writes h, its index entries and the totals, but not its names. A
 // handle's grant and weights never change, so only a new one is added to totals.
-func putRecord(tx transaction, h *Handle) error {
+func putRecord(tx store.Tx, h *Handle) error {
 	old, err := decode(tx.Get(h.key()))
 	if err != nil {
 		return err
@@ -54,7 +55,7 @@ func putRecord(tx transaction, h *Handle) error {
 	return err
 }
 
-func put(tx transaction, h *Handle) error {
+func put(tx store.Tx, h *Handle) error {
 	err := putRecord(tx, h)
 	for _, id := range h.IDs {
 		err = errors.Join(err, tx.Put(h.nameKey(id), []byte(h.key())))
@@ -63,7 +64,7 @@ func put(tx transaction, h *Handle) error {
 }
 
 // remove goes by the stored handle, since a caller's copy may be out of date or gone.
-func (r *Registry) remove(tx transaction, key string) error {
+func (r *Registry) remove(tx store.Tx, key string) error {
 	h, err := decode(tx.Get(key))
 	if h == nil {
 		return err
@@ -86,14 +87,14 @@ func (r *Registry) removeBatch(ctx context.Context, from, before string) (more b
 	if found, err := r.Store.Draft(ctx, space).Range(from, before, 1); len(found) == 0 {
 		return false, err
 	}
-	err := r.update(ctx, func(tx transaction) (err error) {
+	err := r.update(ctx, func(tx store.Tx) (err error) {
 		more, err = r.removeRange(tx, from, before, batch)
 		return err
 	})
 	return more, err
 }
 
-func (r *Registry) removeRange(tx transaction, from, before string, limit int) (more bool, _ error) {
+func (r *Registry) removeRange(tx store.Tx, from, before string, limit int) (more bool, _ error) {
 	entries, err := tx.Range(from, before, limit)
 	for entry, key := range entries {
 		// Deleting the entry itself ensures progress even if it leads nowhere.

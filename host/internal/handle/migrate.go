@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
 // migrate moves the handles of format 1, which had no totals or indexes, to their
@@ -17,27 +18,27 @@ import (
 func (r *Registry) migrate(ctx context.Context) error {
 	old, err := formatOneKeys(r.Store.Draft(ctx, space))
 	for keys := range slices.Chunk(old, batch) {
-		if err := r.update(ctx, func(tx transaction) error { return migrateHandles(tx, keys) }); err != nil {
+		if err := r.update(ctx, func(tx store.Tx) error { return migrateHandles(tx, keys) }); err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func formatOneKeys(tx transaction) ([]string, error) {
+func formatOneKeys(tx store.Tx) ([]string, error) {
 	stored, err := tx.List(formatOnePrefix)
 	isFence := func(key string) bool { return strings.HasSuffix(key, "/") }
 	return slices.DeleteFunc(slices.Collect(maps.Keys(stored)), isFence), err
 }
 
-func migrateHandles(tx transaction, keys []string) (err error) {
+func migrateHandles(tx store.Tx, keys []string) (err error) {
 	for _, key := range keys {
 		err = errors.Join(err, migrateHandle(tx, key))
 	}
 	return err
 }
 
-func migrateHandle(tx transaction, key string) error {
+func migrateHandle(tx store.Tx, key string) error {
 	h, err := decode(tx.Get(key))
 	if h == nil {
 		return err
@@ -57,7 +58,7 @@ func migrateHandle(tx transaction, key string) error {
 // fence leaves a record of the present format where format 1 has h's kind. A
 // gateway that knows only format 1 then denies creates, rather than count no handles.
 // The first time, it also puts in order the endings that such a gateway left.
-func fence(tx transaction, h *Handle) error {
+func fence(tx store.Tx, h *Handle) error {
 	key := h.kindKey(formatOnePrefix)
 	if found, err := tx.Get(key); found != nil || err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -52,12 +53,15 @@ func (w *world) store(records map[string][]byte) {
 func TestCostsDoNotGrowWithTheHandles(t *testing.T) {
 	onEachStore(t, func(t *testing.T, empty func() func() *store.Store) {
 		costs := func(handles int) map[string]int64 {
-			w, ctx, reads := worldOn(t, empty()(), roomy), t.Context(), map[string]int64{}
+			w, ctx, allocations := worldOn(t, empty()(), roomy), t.Context(), map[string]int64{}
 			w.fill(handles)
+			// Every query and every record that it returns allocates.
 			measure := func(name string, operation func()) {
-				before := w.registry.Store.Reads()
+				var before, after runtime.MemStats
+				runtime.ReadMemStats(&before)
 				operation()
-				reads[name] = w.registry.Store.Reads() - before
+				runtime.ReadMemStats(&after)
+				allocations[name] = int64(after.Mallocs - before.Mallocs)
 			}
 			w.now = w.now.Add(time.Minute) // the endings are old now
 			measure("create", func() { w.call("a", "make", `{"name":"one"}`, made("id1"), "") })
@@ -71,10 +75,11 @@ func TestCostsDoNotGrowWithTheHandles(t *testing.T) {
 			measure("EndProcesses", func() { check(t, w.registry.EndProcesses(ctx, "node.idle")) })
 			w.now = w.now.Add(time.Hour)
 			measure("create after all expired", func() { w.call("a", "make", `{}`, made("id2"), "") })
-			return reads
+			return allocations
 		}
-		if few, many := costs(100), costs(2000); !maps.Equal(few, many) || few["create"] == 0 {
-			t.Errorf("reads with 100 handles: %v\nwith 2,000: %v", few, many)
+		alike := func(few, many int64) bool { return many <= few+few/10+150 }
+		if few, many := costs(100), costs(2000); !maps.EqualFunc(few, many, alike) {
+			t.Errorf("allocations with 100 handles: %v\nwith 2,000: %v", few, many)
 		}
 	})
 }

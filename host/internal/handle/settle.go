@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/policy"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/store"
 	"github.com/toolgate-mcp/toolgate/host/internal/wire"
 )
 
@@ -47,7 +49,7 @@ func (t *Ticket) write(ctx context.Context, outcomes []policy.Settlement) error 
 	if err := t.registry.migrate(ctx); err != nil {
 		return err
 	}
-	return t.registry.update(ctx, func(tx transaction) (err error) {
+	return t.registry.update(ctx, func(tx store.Tx) (err error) {
 		for i := range t.parts {
 			switch c, o := &t.parts[i], outcomes[i]; {
 			case c.Role == policy.Create:
@@ -66,7 +68,7 @@ func (t *Ticket) write(ctx context.Context, outcomes []policy.Settlement) error 
 
 // settleCreation counts the handle's life from now, so that it never expires here
 // before it does on the server.
-func (t *Ticket) settleCreation(tx transaction, c *part, o policy.Settlement) error {
+func (t *Ticket) settleCreation(tx store.Tx, c *part, o policy.Settlement) error {
 	h := *c.handles[0]
 	if o.Fate == policy.Failed {
 		return t.registry.remove(tx, h.key())
@@ -118,4 +120,36 @@ func (t *Ticket) Filter(ctx context.Context, result rawjson.Value) (_ rawjson.Va
 		result = filtered
 	}
 	return result, "", nil
+}
+
+// maxUnsettled is far more than can be in flight when a store begins to fail, after which nothing is reserved.
+const maxUnsettled = 100_000
+
+// unsettled is the outcomes that the store could not take.
+type unsettled struct {
+	mu     sync.Mutex
+	writes []func(context.Context) error
+}
+
+func (u *unsettled) add(writes ...func(context.Context) error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.writes = append(u.writes, writes[:min(len(writes), maxUnsettled-len(u.writes))]...)
+}
+
+// Retry records the outcomes that could not be written when their calls ended, so that a
+// full disk neither loses a sandbox nor leaves a place taken. Called twice a second, it also keeps the cache fresh.
+func (r *Registry) Retry(ctx context.Context) error {
+	r.refreshCache(ctx)
+	r.unsettled.mu.Lock()
+	writes := r.unsettled.writes
+	r.unsettled.writes = nil
+	r.unsettled.mu.Unlock()
+	for i, write := range writes {
+		if err := write(ctx); err != nil {
+			r.unsettled.add(writes[i:]...)
+			return err
+		}
+	}
+	return nil
 }

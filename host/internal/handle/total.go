@@ -22,10 +22,7 @@ func (h *Handle) serverTotal() string { return h.kindKey(totalPrefix) + "server"
 
 func (h *Handle) grantTotal() string { return h.kindKey(totalPrefix) + "grant/" + h.GrantID }
 
-// totalKeys is the scopes in which h counts.
-func (h *Handle) totalKeys() []string { return []string{h.serverTotal(), h.grantTotal()} }
-
-func readTotal(tx transaction, key string) (*total, error) {
+func readTotal(tx store.Tx, key string) (*total, error) {
 	t, err := totals.Decode(tx.Get(key))
 	if t == nil {
 		t = &total{Format: format}
@@ -57,8 +54,8 @@ func (t *total) add(h *Handle, sign int64) {
 	}
 }
 
-func addToTotals(tx transaction, h *Handle, sign int64) error {
-	for _, key := range h.totalKeys() {
+func addToTotals(tx store.Tx, h *Handle, sign int64) error {
+	for _, key := range []string{h.serverTotal(), h.grantTotal()} {
 		t, err := readTotal(tx, key)
 		if err != nil {
 			return err

@@ -21,14 +21,11 @@ func openLocal(dataDir string, now func() time.Time) (*local, error) {
 	if err := c.restore(); err != nil {
 		return nil, fmt.Errorf("cannot open the limit counters %s: %w", c.journal.path, err)
 	}
-	closing, closed := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(closed)
-		c.maintainUntil(closing)
-	}()
+	closing, maintaining := make(chan struct{}), new(sync.WaitGroup)
+	maintaining.Go(func() { c.maintainUntil(closing) })
 	c.stop = sync.OnceValue(func() error {
 		close(closing)
-		<-closed
+		maintaining.Wait()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return c.journal.close()
@@ -82,13 +79,12 @@ func (c *local) checkpoint() error {
 }
 
 func (c *local) maintainUntil(closing <-chan struct{}) {
-	ticker := time.NewTicker(syncEvery)
-	defer ticker.Stop()
+	ticks := time.Tick(syncEvery)
 	for {
 		select {
 		case <-closing:
 			return
-		case <-ticker.C:
+		case <-ticks:
 			c.maintain()
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/fair"
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
 )
 
@@ -122,11 +123,8 @@ func TestEveryFaultIsContainedEverywhere(t *testing.T) {
 
 func TestLongCallsOfOneGrantShareHalfTheCores(t *testing.T) {
 	h := newHost(t, Options{})
-	h.cores = newSemaphore(2)
-	permit, err := h.cores.take(t.Context(), "greedy", patient)
-	if err != nil {
-		t.Fatal(err)
-	}
+	h.cores = fair.New(2)
+	permit := h.cores.Take(t.Context(), "greedy", time.Time{})
 	const countDown = "\x03\x40\x20\x00\x41\x01\x6b\x22\x00\x0d\x00\x0b"
 	turns := 50_000_000 // far more than a slice
 	if h.interprets {
@@ -144,9 +142,14 @@ func TestLongCallsOfOneGrantShareHalfTheCores(t *testing.T) {
 	if len(greedy) > 0 {
 		t.Error("a grant's long call ran while its share of the cores was taken")
 	}
-	h.cores.release(permit)
-	if err := <-greedy; err != nil || len(h.cores.all) > 0 {
-		t.Errorf("got %v, and %d cores are still taken", err, len(h.cores.all))
+	h.cores.Release(permit)
+	if err := <-greedy; err != nil {
+		t.Error(err)
+	}
+	for _, grant := range []string{"greedy", "other"} {
+		if h.cores.Take(t.Context(), grant, time.Now()) == nil {
+			t.Errorf("the core of %s is still taken", grant)
+		}
 	}
 }
 

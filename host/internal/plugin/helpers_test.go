@@ -5,8 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"go.uber.org/goleak"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
 	"github.com/toolgate-mcp/toolgate/plugins"
@@ -25,10 +26,7 @@ func wasi(name string, params int) w.Func {
 
 func newHost(t testing.TB, o Options) *Host {
 	t.Helper()
-	h, err := NewHost(o)
-	if err != nil {
-		t.Fatal(err)
-	}
+	h := NewHost(o)
 	t.Cleanup(func() {
 		if err := h.Close(); err != nil {
 			t.Error(err)

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/fair"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
@@ -64,7 +65,7 @@ type Host struct {
 	interprets  bool
 	pages       *pageMap // nil where all memory is copied after each call
 	loadTimeout time.Duration
-	cores       *semaphore
+	cores       *fair.Semaphore
 
 	loading sync.Mutex     // one load at a time, so that nothing is compiled twice
 	live    sync.WaitGroup // pools that are not yet freed, and collections after compiling
@@ -76,10 +77,7 @@ type Host struct {
 }
 
 // NewHost returns a Host with nothing loaded.
-func NewHost(o Options) (*Host, error) {
-	if o.Instances < 0 {
-		return nil, errors.New("the number of plugin instances must be positive")
-	}
+func NewHost(o Options) *Host {
 	return &Host{
 		instances:   cmp.Or(o.Instances, defaultInstances),
 		log:         cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
@@ -87,10 +85,10 @@ func NewHost(o Options) (*Host, error) {
 		interprets:  !canCompile(),
 		pages:       openPageMap(),
 		loadTimeout: loadTimeout,
-		cores:       newSemaphore(runtime.GOMAXPROCS(0)),
+		cores:       fair.New(runtime.GOMAXPROCS(0)),
 		pools:       map[settings]*pool{},
 		codes:       map[string]*code{},
-	}, nil
+	}
 }
 
 // Close unloads every plugin and waits for running calls.

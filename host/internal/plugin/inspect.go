@@ -3,10 +3,10 @@ package plugin
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tetratelabs/wazero"
 
@@ -33,26 +33,24 @@ type Function struct {
 }
 
 // Inspect describes a module and tries to load it, with default bounds and no
-// config. What is wrong with the module is in the Report, not the error.
-func Inspect(ctx context.Context, wasm []byte) (Report, error) {
-	h, err := NewHost(Options{})
-	if err != nil {
-		return Report{}, err
-	}
+// config. What is wrong with the module is in the Report.
+func Inspect(ctx context.Context, wasm []byte) Report {
+	h := NewHost(Options{})
 	defer h.Close()
 	r := Report{Size: len(wasm), SHA256: fmt.Sprintf("%x", sha256.Sum256(wasm))}
-	if err = r.listFunctions(ctx, wasm); err == nil {
+	err := r.listFunctions(ctx, wasm)
+	if err == nil {
 		_, err = h.load(ctx, Spec{Wasm: wasm})
 	}
 	switch {
 	case err == nil:
 		r.Loads = true
-	case strings.HasPrefix(err.Error(), "it refused its config"):
+	case errors.Is(err, errRefusedConfig):
 		r.Loads, r.NeedsConfig = true, err.Error()
 	default:
 		r.Problem = err.Error()
 	}
-	return r, nil
+	return r
 }
 
 // listFunctions lets wazero decode only what the meter has found to be within bounds.

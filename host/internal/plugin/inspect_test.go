@@ -23,9 +23,9 @@ func TestInspectSaysWhatStopsALoad(t *testing.T) {
 		"no rule":           {wasm: wasmtest.Module{}.Bytes(), problem: "does not export toolgate_v1_check"},
 		"not Wasm":          {wasm: []byte("package main"), problem: "not a core WebAssembly module"},
 	} {
-		r, err := Inspect(t.Context(), c.wasm)
-		if err != nil || r.ABI != c.abi || r.Loads != (c.problem == "") || !strings.Contains(r.Problem, c.problem) || (r.NeedsConfig != "") != c.needsConfig {
-			t.Errorf("%s: got %+v, %v", name, r, err)
+		r := Inspect(t.Context(), c.wasm)
+		if r.ABI != c.abi || r.Loads != (c.problem == "") || !strings.Contains(r.Problem, c.problem) || (r.NeedsConfig != "") != c.needsConfig {
+			t.Errorf("%s: got %+v", name, r)
 		}
 	}
 }

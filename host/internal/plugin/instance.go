@@ -15,6 +15,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
+	"github.com/toolgate-mcp/toolgate/host/internal/fair"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin/meter"
 )
 
@@ -71,6 +72,8 @@ func (in *instance) close() {
 	unmap(in.memory.mapped)
 }
 
+var errRefusedConfig = errors.New("it refused its config")
+
 // initialize runs the guest's start function, _initialize and configure.
 func (in *instance) initialize(c *code, config string) error {
 	in.random.Seed(rand.Uint64(), rand.Uint64())
@@ -92,7 +95,7 @@ func (in *instance) initialize(c *code, config string) error {
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("it refused its config: %s", quoted(string(text[:min(len(text), maxOutput)])))
+	return fmt.Errorf("%w: %s", errRefusedConfig, quoted(string(text[:min(len(text), maxOutput)])))
 }
 
 func (in *instance) capture(pages *pageMap) *image {
@@ -130,7 +133,7 @@ func (in *instance) restoreRegisters(img *image) {
 }
 
 // run puts the guest calls in work under one deadline, and logs what they print.
-func (in *instance) run(ctx context.Context, cores *semaphore, grant string, timeout time.Duration, work func() error) error {
+func (in *instance) run(ctx context.Context, cores *fair.Semaphore, grant string, timeout time.Duration, work func() error) error {
 	now := time.Now()
 	in.caller, in.timeout, in.deadline = ctx, timeout, now.Add(timeout)
 	in.cores, in.grant, in.sliceEnd = cores, grant, now.Add(slice)

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/fair"
 	w "github.com/toolgate-mcp/toolgate/host/internal/plugin/wasmtest"
 )
 
@@ -79,7 +80,7 @@ func TestDirtyPagesRestoreLikeAFullCopy(t *testing.T) {
 	for range 20 {
 		original[random.IntN(len(original))] = 9
 	}
-	images := []memoryImage{pages.capture(original), copyImage(original)}
+	images := []memoryImage{pages.capture(original), copiedImage(bytes.Clone(original))}
 	if _, copied := images[0].(copiedImage); copied {
 		t.Fatal("the page map is not used")
 	}
@@ -126,17 +127,10 @@ func TestIdleInstancesAreDropped(t *testing.T) {
 
 func TestWaitingForASeatIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSemaphore(1)
-		permit, err := s.take(t.Context(), "a", time.Second)
-		if err != nil {
-			t.Fatal(err)
-		}
+		p := &pool{host: &Host{instances: 1}, semaphore: fair.New(1)}
+		p.semaphore.Take(t.Context(), "a", time.Time{})
 		for _, grant := range []string{"a", "b"} {
-			_, err = s.take(t.Context(), grant, time.Second)
-			wantError(t, err, "bounds.plugin_instances is 1")
-		}
-		if s.release(permit); len(s.shares) != 0 || len(s.all) != 0 {
-			t.Errorf("%d shares and %d seats are left", len(s.shares), len(s.all))
+			wantError(t, p.use(t.Context(), grant, nil), "bounds.plugin_instances is 1")
 		}
 	})
 }

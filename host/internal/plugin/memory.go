@@ -1,8 +1,6 @@
 package plugin
 
 import (
-	"bytes"
-
 	"golang.org/x/sys/unix"
 )
 
@@ -51,8 +49,6 @@ type memoryImage interface {
 
 // copiedImage is the portable memoryImage: it copies everything.
 type copiedImage []byte
-
-func copyImage(memory []byte) memoryImage { return copiedImage(bytes.Clone(memory)) }
 
 func (c copiedImage) install(m *linearMemory) error {
 	c.restore(m)

@@ -67,7 +67,7 @@ func (p *pageMap) capture(memory []byte) memoryImage {
 			return image
 		}
 	}
-	return copyImage(memory)
+	return copiedImage(bytes.Clone(memory))
 }
 
 // mappedImage is a memoryImage in a memory file. Instances share its pages

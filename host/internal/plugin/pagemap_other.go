@@ -2,6 +2,8 @@
 
 package plugin
 
+import "bytes"
+
 // pageMap exists on Linux only. Elsewhere all memory is copied after each call.
 type pageMap struct{}
 
@@ -9,4 +11,4 @@ func openPageMap() *pageMap { return nil }
 
 func (*pageMap) close() error { return nil }
 
-func (*pageMap) capture(memory []byte) memoryImage { return copyImage(memory) }
+func (*pageMap) capture(memory []byte) memoryImage { return copiedImage(bytes.Clone(memory)) }

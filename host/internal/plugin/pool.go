@@ -1,12 +1,15 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/fair"
 )
 
 // idleLife is how long an unused instance is kept, apart from the last.
@@ -19,7 +22,7 @@ type pool struct {
 	code      *code
 	image     *image
 	log       *slog.Logger
-	semaphore *semaphore
+	semaphore *fair.Semaphore
 	users     int // Loads not yet closed; guarded by Host.mu
 
 	mu      sync.Mutex
@@ -33,7 +36,7 @@ func newPool(ctx context.Context, h *Host, c *code, s settings) (*pool, error) {
 	if s.config != "" && !c.has(exportConfigure) {
 		return nil, fmt.Errorf("it is given a config, but the module does not export %s", exportConfigure)
 	}
-	p := &pool{settings: s, host: h, code: c, log: h.log.With("plugin", s.name), semaphore: newSemaphore(h.instances)}
+	p := &pool{settings: s, host: h, code: c, log: h.log.With("plugin", s.name), semaphore: fair.New(h.instances)}
 	first, err := newInstance(c, s.memory, p.log)
 	if err != nil {
 		return nil, err
@@ -58,10 +61,12 @@ func (p *pool) use(ctx context.Context, grant string, work func(*instance) error
 		return errClosed
 	}
 	// Longer than a short timeout, so that a burst of quick calls can queue.
-	permit, err := p.semaphore.take(ctx, grant, max(2*p.timeout, time.Second))
-	if err != nil {
+	wait := max(2*p.timeout, time.Second)
+	permit := p.semaphore.Take(ctx, grant, time.Now().Add(wait))
+	if permit == nil {
 		p.leave()
-		return err
+		return cmp.Or(ctx.Err(), fmt.Errorf("no instance came free in %v: bounds.plugin_instances is %d, of which one grant may use %d",
+			wait, p.host.instances, max(1, p.host.instances/2)))
 	}
 	in, err := p.get()
 	if err != nil {
@@ -81,9 +86,9 @@ func (p *pool) use(ctx context.Context, grant string, work func(*instance) error
 	return err
 }
 
-func (p *pool) finish(in *instance, permit *share) {
+func (p *pool) finish(in *instance, permit *fair.Permit) {
 	p.put(in)
-	p.semaphore.release(permit)
+	p.semaphore.Release(permit)
 	p.leave()
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/fair"
 	"github.com/toolgate-mcp/toolgate/host/internal/plugin/meter"
 )
 
@@ -37,8 +38,8 @@ type sandbox struct {
 	timeout  time.Duration
 	deadline time.Time
 	grant    string
-	cores    *semaphore // shared by the long calls of all plugins
-	core     *share     // set while this call has one
+	cores    *fair.Semaphore // shared by the long calls of all plugins
+	core     *fair.Permit    // set while this call has one
 	sliceEnd time.Time
 	output   [2][]byte // stdout and stderr
 	clipped  [2]bool
@@ -75,13 +76,13 @@ func (s *sandbox) checkpoint() {
 func (s *sandbox) takeTurn() {
 	s.endTurn()
 	// This fails only once the call has expired, which the caller sees next.
-	s.core, _ = s.cores.take(s.caller, s.grant, time.Until(s.deadline))
+	s.core = s.cores.Take(s.caller, s.grant, s.deadline)
 	s.sliceEnd = time.Now().Add(slice)
 }
 
 func (s *sandbox) endTurn() {
 	if s.core != nil {
-		s.cores.release(s.core)
+		s.cores.Release(s.core)
 		s.core = nil
 	}
 }

@@ -38,10 +38,7 @@ type Outcome struct {
 // bounds. What the guest prints goes to output.
 func Run(ctx context.Context, spec plugin.Spec, cases []Case, output io.Writer) ([]Outcome, error) {
 	r := runner{spec: spec}
-	host, err := plugin.NewHost(plugin.Options{Log: slog.New(slog.NewTextHandler(output, &slog.HandlerOptions{Level: &r.logLevel}))})
-	if err != nil {
-		return nil, err
-	}
+	host := plugin.NewHost(plugin.Options{Log: slog.New(slog.NewTextHandler(output, &slog.HandlerOptions{Level: &r.logLevel}))})
 	defer host.Close()
 	r.host = host
 	outcomes := make([]Outcome, len(cases))

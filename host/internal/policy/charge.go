@@ -2,9 +2,11 @@ package policy
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
 )
 
 // Charge is what a call takes from the counter of a limit.
@@ -22,7 +24,7 @@ func (p *Policy) Charges(c *Input) ([]Charge, *Denial) {
 	var charges []Charge
 	limits := p.tool(c.Tool).limits
 	for _, l := range limits {
-		amount, f := l.amount(c)
+		amount, f := l.amount.of(c)
 		if f != nil {
 			return nil, f.denial(c, l.Rule, l.onDeny)
 		}
@@ -47,20 +49,6 @@ func addCharge(charges []Charge, added Charge) []Charge {
 	return append(charges, added)
 }
 
-func (l *Limit) amount(c *Input) (amount int64, f *fault) {
-	if when, f := l.when.evaluate(c); !when.holds() {
-		return 0, f
-	}
-	if l.incrementFrom == nil {
-		return l.increment, nil
-	}
-	f = l.incrementFrom.visit(c, func(v rawjson.Value) (f *fault) {
-		amount, f = wholeAmount(v)
-		return f
-	})
-	return amount, f
-}
-
 // Denial words the refusal of a charge that does not fit its counter. It never
 // gives the amount, which may come from a redacted argument.
 func (ch Charge) Denial(tool string, retryAfter time.Duration) *Denial {
@@ -79,10 +67,10 @@ func (ch Charge) Denial(tool string, retryAfter time.Duration) *Denial {
 
 func (l *Limit) quota() string {
 	switch {
-	case l.incrementFrom != nil:
-		return fmt.Sprintf("a total %s of %d", l.incrementFrom.text, l.Max)
-	case l.increment > 1:
-		return fmt.Sprintf("%d units, at %d a call,", l.Max, l.increment)
+	case l.from != nil:
+		return fmt.Sprintf("a total %s of %d", l.from.text, l.Max)
+	case l.fallback > 1:
+		return fmt.Sprintf("%d units, at %d a call,", l.Max, l.fallback)
 	case l.Max == 1:
 		return "1 call"
 	}
@@ -96,4 +84,68 @@ func windowName(window time.Duration) string {
 		}
 	}
 	return fmt.Sprintf("%d seconds", int64(window/time.Second))
+}
+
+// amount is a weight, a number of seconds or a part of a limit that a call asks for.
+type amount struct {
+	from     *path // nil if it is fixed
+	fallback int64 // 0 if the argument must be given
+	when     conditions
+}
+
+func (p *Policy) readAmount(n *jsonc.Node) *amount {
+	if n == nil {
+		return nil
+	}
+	if n.Kind != rawjson.Object {
+		return &amount{fallback: n.Count(maxWhole)}
+	}
+	n.Object("path", "default", "when")
+	a := &amount{
+		from:     readNumberPath(n.Get("path")),
+		fallback: n.Need("default", "1").Count(maxWhole),
+		when:     readConditions(n.Get("when"), anyElement, p.redacted),
+	}
+	p.refuseRedacted(n.Get("path"), a.from)
+	return a
+}
+
+func readNumberPath(n *jsonc.Node) *path {
+	p := readArgumentPath(n)
+	if p != nil && p.fansOut() {
+		n.MustBe("the path of one number, without [*]")
+	}
+	return p
+}
+
+// of reads zero as it does an absent argument, because servers do: a launch with
+// a gpu_count of 0 gets one GPU.
+func (a *amount) of(c *Input) (n int64, f *fault) {
+	if a == nil {
+		return 0, nil
+	}
+	if when, f := a.when.evaluate(c); !when.holds() {
+		return 0, f
+	}
+	if a.from != nil {
+		f = a.from.visit(c, func(v rawjson.Value) (f *fault) {
+			if !v.Missing() || a.fallback == 0 {
+				n, f = wholeAmount(v)
+			}
+			return f
+		})
+	}
+	if n == 0 {
+		n = a.fallback
+	}
+	return n, f
+}
+
+// wholeAmount rounds up, and stops at overMax.
+func wholeAmount(v rawjson.Value) (int64, *fault) {
+	n, f := numberArgument(v)
+	if f == nil && n.float < 0 {
+		return 0, &fault{complaint: "must not be negative"}
+	}
+	return int64(min(math.Ceil(n.float), overMax)), f
 }

@@ -101,11 +101,9 @@ func readToolNames(n *jsonc.Node) (tools []string) {
 	if n == nil {
 		return nil
 	}
-	names := []*jsonc.Node{n}
-	if n.Kind == rawjson.List {
-		if names = n.Elements(); len(names) == 0 {
-			n.Fail("this rule names no tool; name one or remove the rule")
-		}
+	names := oneOrMany(n)
+	if len(names) == 0 {
+		n.Fail("this rule names no tool; name one or remove the rule")
 	}
 	for _, name := range names {
 		tool := name.Word()

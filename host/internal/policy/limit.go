@@ -32,11 +32,9 @@ type Limit struct {
 	Rule    string
 	At      diag.Position
 
-	increment     int64 // 0 if incrementFrom is set
-	incrementFrom *path
-	when          conditions
-	onDeny        string
-	allTools      bool
+	amount   // what a call takes
+	onDeny   string
+	allTools bool
 }
 
 // counterID is what limits that share a counter have in common.
@@ -53,7 +51,7 @@ const maxWindowSeconds = 366 * 24 * 60 * 60
 var namedWindows = map[string]time.Duration{"second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour}
 
 func newLimit(n *jsonc.Node, reason string) *Limit {
-	return &Limit{Scope: ScopeGrant, Rule: n.Pointer(), At: n.At, increment: 1, onDeny: reason}
+	return &Limit{Scope: ScopeGrant, Rule: n.Pointer(), At: n.At, amount: amount{fallback: 1}, onDeny: reason}
 }
 
 func readLimits(list *jsonc.Node, reason string, redacted []*path) []*Limit {
@@ -93,7 +91,7 @@ func (l *Limit) readRate(n *jsonc.Node) {
 
 func (l *Limit) readIncrement(fixed, from *jsonc.Node) {
 	if fixed != nil {
-		l.increment = fixed.Count(maxWhole)
+		l.fallback = fixed.Count(maxWhole)
 	}
 	if from == nil {
 		return
@@ -101,10 +99,7 @@ func (l *Limit) readIncrement(fixed, from *jsonc.Node) {
 	if fixed != nil {
 		from.FailName(`a limit has either "increment" or "increment_from"; remove one`)
 	}
-	l.increment, l.incrementFrom = 0, readArgumentPath(from)
-	if l.incrementFrom != nil && l.incrementFrom.fansOut() {
-		from.MustBe("the path of one number, without [*]")
-	}
+	l.fallback, l.from = 0, readNumberPath(from)
 }
 
 // readRateLimit reads a tool's "rate_limit", in either form.

@@ -52,7 +52,7 @@ func (p *Policy) Without(name string, drop func(Check) bool) *Policy {
 	t.require, t.denyIf = without(t.require, dropRule(ConditionCheck)), without(t.denyIf, dropRule(ConditionCheck))
 	t.approveIf = without(t.approveIf, dropRule(ApprovalCheck))
 	t.limits = without(t.limits, func(l *Limit) bool {
-		return drop(Check{Kind: LimitCheck, Rule: l.Rule}.reading(l.incrementFrom, l.when))
+		return drop(Check{Kind: LimitCheck, Rule: l.Rule}.reading(l.from, l.when))
 	})
 	if t.schemaBy != "" && drop(Check{Kind: SchemaCheck, Rule: t.schemaBy}) {
 		t.schemaBy = ""

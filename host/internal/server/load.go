@@ -93,9 +93,7 @@ func (l *Loader) NewSet(cfg *config.Config) (_ *gateway.Snapshot, err error) {
 		if info, err := os.Stat(cache); l.Serving || cfg.DataDir != "" && err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
 			options.CacheDir = cache
 		}
-		if l.host, err = plugin.NewHost(options); err != nil {
-			return nil, err
-		}
+		l.host = plugin.NewHost(options)
 	}
 	return gateway.NewSnapshot(cfg, l.host), nil
 }

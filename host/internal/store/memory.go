@@ -10,9 +10,9 @@ func InMemory(records map[string][]byte) Tx { return Tx{memory(records)} }
 
 type memory map[string][]byte
 
-func (m memory) get(key string) ([]byte, error) { return m[key], nil }
+func (m memory) Get(key string) ([]byte, error) { return m[key], nil }
 
-func (m memory) between(from, before string, limit int) (map[string][]byte, error) {
+func (m memory) Range(from, before string, limit int) (map[string][]byte, error) {
 	found := map[string][]byte{}
 	for key, value := range m {
 		if from <= key && key < before {
@@ -22,12 +22,12 @@ func (m memory) between(from, before string, limit int) (map[string][]byte, erro
 	return first(found, limit), nil
 }
 
-func (m memory) put(key string, value []byte) error {
+func (m memory) Put(key string, value []byte) error {
 	m[key] = append([]byte{}, value...)
 	return nil
 }
 
-func (m memory) delete(key string) error {
+func (m memory) Delete(key string) error {
 	delete(m, key)
 	return nil
 }
@@ -45,37 +45,30 @@ func first(found map[string][]byte, limit int) map[string][]byte {
 // buffered keeps writes in memory, and shows them over what it reads.
 type buffered struct {
 	reader
-	writes map[string][]byte // nil for a deletion
+	writes memory // nil for a deletion
 }
 
-func (b *buffered) put(key string, value []byte) error {
-	return b.write(key, append([]byte{}, value...))
-}
+func (b *buffered) Put(key string, value []byte) error { return b.writes.Put(key, value) }
 
-func (b *buffered) delete(key string) error { return b.write(key, nil) }
-
-func (b *buffered) write(key string, value []byte) error {
-	if b.writes == nil {
-		b.writes = map[string][]byte{}
-	}
-	b.writes[key] = value
+func (b *buffered) Delete(key string) error {
+	b.writes[key] = nil
 	return nil
 }
 
-func (b *buffered) get(key string) ([]byte, error) {
+func (b *buffered) Get(key string) ([]byte, error) {
 	if value, written := b.writes[key]; written {
 		return value, nil
 	}
-	return b.reader.get(key)
+	return b.reader.Get(key)
 }
 
-func (b *buffered) between(from, before string, limit int) (map[string][]byte, error) {
-	written, _ := memory(b.writes).between(from, before, noLimit)
+func (b *buffered) Range(from, before string, limit int) (map[string][]byte, error) {
+	written, _ := b.writes.Range(from, before, noLimit)
 	wanted := limit
 	if limit != noLimit {
 		wanted += len(written) // each may delete one that is read
 	}
-	found, err := b.reader.between(from, before, wanted)
+	found, err := b.reader.Range(from, before, wanted)
 	if err != nil {
 		return nil, err
 	}

@@ -53,7 +53,7 @@ func OpenConfigured(cfg *config.Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store: %w; check [store] in %s", err, cfg.Path)
 	}
-	return &Store{backend: &redisRecords{Redis: r}, shared: r}, nil
+	return &Store{backend: r, shared: r}, nil
 }
 
 func dialRedis(settings *config.Store) (*Redis, error) {
@@ -116,13 +116,12 @@ func (r *Redis) checkFormat() error {
 }
 
 func (r *Redis) probe(ctx context.Context) {
-	ticker := time.NewTicker(probeEvery)
-	defer ticker.Stop()
+	ticks := time.Tick(probeEvery)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			if r.err() != nil && r.checkFormat() == nil {
 				r.fault.Store(nil)
 			}

@@ -63,24 +63,18 @@ redis.call('SET', KEYS[5], 1, 'EX', 60)
 return 1`
 )
 
-// redisRecords updates optimistically: a change runs again if its space was
-// written meanwhile. It then takes a short lease, which holds back the commits of
-// other replicas, or one that writes without pause would win every time. Only the
-// version decides whether a commit is right, so a lease may lapse at any moment.
-type redisRecords struct{ *Redis }
-
-func (r *redisRecords) keys(space string) []string {
+func (r *Redis) keys(space string) []string {
 	return []string{r.Prefix + "values:" + space, r.Prefix + "keys:" + space, r.Prefix + "version:" + space, r.Prefix + "lease:" + space}
 }
 
-func (r *redisRecords) view(ctx context.Context, space string) reader {
-	return &redisReader{ctx: ctx, Redis: r.Redis, keys: r.keys(space)}
+func (r *Redis) view(ctx context.Context, space string) reader {
+	return &redisReader{ctx: ctx, Redis: r, keys: r.keys(space)}
 }
 
 // scrub can do nothing: the server rewrites its own files when it sees fit.
-func (r *redisRecords) scrub(context.Context) error { return nil }
+func (r *Redis) scrub(context.Context) error { return nil }
 
-func (r *redisRecords) version(ctx context.Context, space string) (int64, error) {
+func (r *Redis) version(ctx context.Context, space string) (int64, error) {
 	result, err := r.Run(ctx, versionScript, r.keys(space), nil)
 	if err != nil {
 		return 0, err
@@ -88,7 +82,11 @@ func (r *redisRecords) version(ctx context.Context, space string) (int64, error)
 	return result.AsInt64()
 }
 
-func (r *redisRecords) update(ctx context.Context, space string, change func(records) error) error {
+// update is optimistic: a change runs again if its space was
+// written meanwhile. It then takes a short lease, which holds back the commits of
+// other replicas, or one that writes without pause would win every time. Only the
+// version decides whether a commit is right, so a lease may lapse at any moment.
+func (r *Redis) update(ctx context.Context, space string, change func(Tx) error) error {
 	keys, holder := r.keys(space), cryptorand.Text()
 	if outdated, err := r.attempt(ctx, keys, holder, change); !outdated {
 		return err
@@ -110,10 +108,10 @@ func (r *redisRecords) update(ctx context.Context, space string, change func(rec
 }
 
 // attempt runs change once and commits it, unless another replica gets in first.
-func (r *redisRecords) attempt(ctx context.Context, keys []string, holder string, change func(records) error) (outdated bool, _ error) {
-	read := &redisReader{ctx: ctx, Redis: r.Redis, keys: keys, isolated: true}
-	tx := &buffered{reader: read}
-	if err := change(tx); err != nil || read.outdated || len(tx.writes) == 0 {
+func (r *Redis) attempt(ctx context.Context, keys []string, holder string, change func(Tx) error) (outdated bool, _ error) {
+	read := &redisReader{ctx: ctx, Redis: r, keys: keys, isolated: true}
+	tx := &buffered{read, memory{}}
+	if err := change(Tx{tx}); err != nil || read.outdated || len(tx.writes) == 0 {
 		return read.outdated, err
 	}
 	args := []string{read.version, decimal(1 + rand.Int64N(math.MaxInt64)), holder}
@@ -141,12 +139,12 @@ type redisReader struct {
 	outdated bool   // the space has changed since
 }
 
-func (r *redisReader) get(key string) ([]byte, error) {
-	found, err := r.between(key, key+"\x00", 1)
+func (r *redisReader) Get(key string) ([]byte, error) {
+	found, err := r.Range(key, key+"\x00", 1)
 	return found[key], err
 }
 
-func (r *redisReader) between(from, before string, limit int) (map[string][]byte, error) {
+func (r *redisReader) Range(from, before string, limit int) (map[string][]byte, error) {
 	result, err := r.Redis.Run(r.ctx, readScript, r.keys, []string{from, before, strconv.Itoa(limit)})
 	if err != nil {
 		return nil, err

@@ -23,11 +23,9 @@ const (
 )
 
 // migrations lead from each format version to the next. Only ever append.
-func migrations() []string {
-	return []string{
-		`CREATE TABLE records (space TEXT, key TEXT, value BLOB, PRIMARY KEY (space, key)) STRICT, WITHOUT ROWID;
+var migrations = []string{
+	`CREATE TABLE records (space TEXT, key TEXT, value BLOB, PRIMARY KEY (space, key)) STRICT, WITHOUT ROWID;
 		 CREATE TABLE versions (space TEXT PRIMARY KEY, version INTEGER NOT NULL) STRICT, WITHOUT ROWID`,
-	}
 }
 
 // Open opens the store in dataDir, creating both if need be.
@@ -121,9 +119,8 @@ func connect(address string, connections int, t *turnstile) (*Store, error) {
 }
 
 func migrate(db *sql.DB) error {
-	steps := migrations()
 	var format int
-	if err := db.QueryRow(`PRAGMA user_version`).Scan(&format); err != nil || format == len(steps) {
+	if err := db.QueryRow(`PRAGMA user_version`).Scan(&format); err != nil || format == len(migrations) {
 		return err // a command that only reads need not wait for the write lock
 	}
 	tx, err := db.Begin()
@@ -134,11 +131,11 @@ func migrate(db *sql.DB) error {
 	if err := tx.QueryRow(`PRAGMA user_version`).Scan(&format); err != nil {
 		return err
 	}
-	if format < 0 || format > len(steps) {
-		return NewerFormat(format, len(steps))
+	if format < 0 || format > len(migrations) {
+		return NewerFormat(format, len(migrations))
 	}
-	for ; format < len(steps); format++ {
-		if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", steps[format], format+1)); err != nil {
+	for ; format < len(migrations); format++ {
+		if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", migrations[format], format+1)); err != nil {
 			return err
 		}
 	}

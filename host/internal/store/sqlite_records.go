@@ -24,7 +24,7 @@ func (s sqliteRecords) view(ctx context.Context, space string) reader {
 	return &sqliteTx{ctx: ctx, db: s.db, space: space}
 }
 
-func (s sqliteRecords) update(ctx context.Context, space string, change func(records) error) error {
+func (s sqliteRecords) update(ctx context.Context, space string, change func(Tx) error) error {
 	if err := s.writing.enter(ctx); err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (s sqliteRecords) update(ctx context.Context, space string, change func(rec
 		return failure(err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	if err := change(&sqliteTx{ctx: ctx, db: tx, space: space}); err != nil {
+	if err := change(Tx{&sqliteTx{ctx: ctx, db: tx, space: space}}); err != nil {
 		return err
 	}
 	return failure(tx.Commit())
@@ -80,11 +80,11 @@ type querier interface {
 	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
 }
 
-func (tx *sqliteTx) put(key string, value []byte) error {
+func (tx *sqliteTx) Put(key string, value []byte) error {
 	return tx.write(`INSERT OR REPLACE INTO records (space, key, value) VALUES (?, ?, ?)`, tx.space, key, value)
 }
 
-func (tx *sqliteTx) delete(key string) error {
+func (tx *sqliteTx) Delete(key string) error {
 	return tx.write(`DELETE FROM records WHERE space = ? AND key = ?`, tx.space, key)
 }
 
@@ -98,12 +98,12 @@ func (tx *sqliteTx) write(statement string, args ...any) error {
 	return failure(err)
 }
 
-func (tx *sqliteTx) get(key string) ([]byte, error) {
-	found, err := tx.between(key, key+"\x00", 1)
+func (tx *sqliteTx) Get(key string) ([]byte, error) {
+	found, err := tx.Range(key, key+"\x00", 1)
 	return found[key], err
 }
 
-func (tx *sqliteTx) between(from, before string, limit int) (map[string][]byte, error) {
+func (tx *sqliteTx) Range(from, before string, limit int) (map[string][]byte, error) {
 	rows, err := tx.db.QueryContext(tx.ctx,
 		`SELECT key, value FROM records WHERE space = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?`, tx.space, from, before, limit)
 	if err != nil {

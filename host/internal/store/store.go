@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"sync/atomic"
 	"unicode/utf8"
 )
 
@@ -24,12 +23,12 @@ type Store struct {
 	path    string      // of the embedded store's file
 	opened  fs.FileInfo // what was at path when the store was opened
 	writers queues      // by space
-	reads   atomic.Int64
+
 }
 
 type backend interface {
 	view(ctx context.Context, space string) reader
-	update(ctx context.Context, space string, change func(records) error) error
+	update(ctx context.Context, space string, change func(Tx) error) error
 	version(ctx context.Context, space string) (int64, error)
 	scrub(ctx context.Context) error
 	close() error
@@ -37,23 +36,22 @@ type backend interface {
 
 // reader reads one space of a backend.
 type reader interface {
-	get(key string) ([]byte, error)
-	// between is the first records in a range of keys, or all for noLimit.
-	between(from, before string, limit int) (map[string][]byte, error)
+	// Get is the value under a key, or nil if there is none.
+	Get(key string) ([]byte, error)
+	// Range is the first limit records, in the order of their keys' bytes, whose keys
+	// are at least from and less than before.
+	Range(from, before string, limit int) (map[string][]byte, error)
 }
 
 // noLimit is what both SQLite and Redis take for no limit.
 const noLimit = -1
 
-// records is one space of a backend.
-type records interface {
+// Records is one space of a backend.
+type Records interface {
 	reader
-	writer
-}
-
-type writer interface {
-	put(key string, value []byte) error
-	delete(key string) error
+	Put(key string, value []byte) error
+	// Delete removes a key, if it is there.
+	Delete(key string) error
 }
 
 // Shared reports whether other gateways may be using the store too.
@@ -91,7 +89,7 @@ func (s *Store) Close() error { return s.backend.close() }
 
 // Get is the value under a key, or nil if there is none.
 func (s *Store) Get(ctx context.Context, space, key string) ([]byte, error) {
-	return s.view(ctx, space).get(key)
+	return s.backend.view(ctx, space).Get(key)
 }
 
 // List is every record in a space whose key starts with prefix.
@@ -102,16 +100,8 @@ func (s *Store) List(ctx context.Context, space, prefix string) (map[string][]by
 // Draft reads a space as it is at each read, and keeps its writes to itself. It
 // takes no lock, so it is how to learn what a change would do without waiting.
 func (s *Store) Draft(ctx context.Context, space string) Tx {
-	return Tx{&buffered{reader: s.view(ctx, space)}}
+	return Tx{&buffered{s.backend.view(ctx, space), memory{}}}
 }
-
-func (s *Store) view(ctx context.Context, space string) reader {
-	return counted{s.backend.view(ctx, space), &s.reads}
-}
-
-// Reads is how many queries this Store has made, plus the records that they
-// returned. It measures the cost of an operation without timing it.
-func (s *Store) Reads() int64 { return s.reads.Load() }
 
 // Update applies all of change's writes, or none if it fails. Updates to a space
 // happen one after another, in the order of their arrival. change must be safe to
@@ -122,9 +112,7 @@ func (s *Store) Update(ctx context.Context, space string, change func(tx Tx) err
 		return err
 	}
 	defer queue.leave()
-	return s.backend.update(ctx, space, func(r records) error {
-		return change(Tx{countedRecords{counted{r, &s.reads}, r}})
-	})
+	return s.backend.update(ctx, space, change)
 }
 
 // Scrub empties the embedded store's write-ahead log, where deleted values would otherwise linger.
@@ -139,7 +127,6 @@ func (s *Store) Scrub(ctx context.Context) error {
 
 // Version changes with every write to a space, and is cheap to poll.
 func (s *Store) Version(ctx context.Context, space string) (int64, error) {
-	s.reads.Add(1)
 	return s.backend.version(ctx, space)
 }
 
@@ -161,22 +148,11 @@ func (s *Store) Secret(ctx context.Context, name string) ([]byte, error) {
 }
 
 // Tx is one space during an Update. It sees its own writes.
-type Tx struct{ records }
-
-// Get is the value under a key, or nil if there is none.
-func (tx Tx) Get(key string) ([]byte, error) {
-	return tx.get(key)
-}
+type Tx struct{ Records }
 
 // List is every record whose key starts with prefix.
 func (tx Tx) List(prefix string) (map[string][]byte, error) {
-	return tx.between(prefix, After(prefix), noLimit)
-}
-
-// Range is the first limit records, in the order of their keys' bytes, whose keys
-// are at least from and less than before.
-func (tx Tx) Range(from, before string, limit int) (map[string][]byte, error) {
-	return tx.between(from, before, limit)
+	return tx.Range(prefix, After(prefix), noLimit)
 }
 
 // After sorts after every key that starts with prefix: keys are UTF-8, in which no byte is 0xff.
@@ -187,12 +163,7 @@ func (tx Tx) Put(key string, value []byte) error {
 	if !utf8.ValidString(key) {
 		return fmt.Errorf("store: the key %q is not UTF-8", key)
 	}
-	return tx.put(key, value)
-}
-
-// Delete removes a key, if it is there.
-func (tx Tx) Delete(key string) error {
-	return tx.delete(key)
+	return tx.Records.Put(key, value)
 }
 
 func failure(err error) error {
@@ -200,26 +171,4 @@ func failure(err error) error {
 		return nil
 	}
 	return fmt.Errorf("store: %w", err)
-}
-
-// counted adds to a Store's Reads.
-type counted struct {
-	reader
-	reads *atomic.Int64
-}
-
-type countedRecords struct {
-	counted
-	writer
-}
-
-func (c counted) get(key string) ([]byte, error) {
-	c.reads.Add(1)
-	return c.reader.get(key)
-}
-
-func (c counted) between(from, before string, limit int) (map[string][]byte, error) {
-	found, err := c.reader.between(from, before, limit)
-	c.reads.Add(1 + int64(len(found)))
-	return found, err
 }

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // maxName is how many characters of a name a message shows.
@@ -26,14 +25,14 @@ type Notice struct {
 	Expires  time.Time `json:"expires"`
 }
 
-func (n Notice) body() ([]byte, error) {
+func (n Notice) body() []byte {
 	n.Expires = n.Expires.UTC().Truncate(time.Second)
-	return json.Marshal(struct {
+	return rawjson.Encode(struct {
 		Version int    `json:"version"`
 		Event   string `json:"event"`
 		Text    string `json:"text"`
 		Notice
-	}{1, "approval.requested", n.text(), n}, jsontext.AllowInvalidUTF8(true))
+	}{1, "approval.requested", n.text(), n})
 }
 
 func (n Notice) text() string {

@@ -103,10 +103,7 @@ type temporary struct {
 
 // post makes one attempt. Its errors never quote those of net/http, which hold the URL.
 func (s *Sender) post(ctx context.Context, d delivery) error {
-	body, err := d.notice.body()
-	if err != nil {
-		return err
-	}
+	body := d.notice.body()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, d.url, bytes.NewReader(body))
 	if err != nil {
 		return errors.New("webhook_url is not a URL")

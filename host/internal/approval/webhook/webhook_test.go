@@ -64,8 +64,8 @@ func TestAToolNameCannotMentionLinkOrFormat(t *testing.T) {
 		var got struct {
 			Text string `json:"text"`
 		}
-		body, err := Notice{Tool: tool}.body()
-		if err != nil || json.Unmarshal(body, &got) != nil || !strings.Contains(got.Text, "call "+want+" on") {
+		body := Notice{Tool: tool}.body()
+		if err := json.Unmarshal(body, &got); err != nil || !strings.Contains(got.Text, "call "+want+" on") {
 			t.Errorf("%q gave %s (%v), want %s", tool, body, err, want)
 		}
 	}

@@ -12,10 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/audit"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -36,10 +34,7 @@ func Post(ctx context.Context, s *store.Store, act audit.Act) error {
 	if act.Time.IsZero() {
 		act.Time = time.Now()
 	}
-	value, err := json.Marshal(queued{formatVersion, act}, jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return err
-	}
+	value := rawjson.Encode(queued{formatVersion, act})
 	key := fmt.Sprintf("%020d-%s", act.Time.UnixNano(), rand.Text())
 	return s.Update(ctx, space, func(tx store.Tx) error { return tx.Put(key, value) })
 }
@@ -81,4 +76,34 @@ func move(ctx context.Context, s *store.Store, log *audit.Log, key string, act *
 	return s.Update(context.WithoutCancel(ctx), space, func(tx store.Tx) error {
 		return errors.Join(tx.Delete(key), tx.Delete(claimPrefix+key))
 	})
+}
+
+const (
+	claimPrefix = "claim/"
+	// claimFor is how long an act is left to a replica that may have died.
+	claimFor = time.Minute
+)
+
+// claim reports whether the act is still queued and is this caller's to write.
+func claim(ctx context.Context, s *store.Store, key string) (mine bool, err error) {
+	if !s.Shared() {
+		return true, nil // the audit log's lock admits one drainer
+	}
+	err = s.Update(ctx, space, func(tx store.Tx) error {
+		mine = false
+		act, err := tx.Get(key)
+		if act == nil || err != nil {
+			return err
+		}
+		held, err := tx.Get(claimPrefix + key)
+		if err != nil {
+			return err
+		}
+		if since, err := time.Parse(time.RFC3339, string(held)); err == nil && time.Since(since).Abs() < claimFor {
+			return nil
+		}
+		mine = true
+		return tx.Put(claimPrefix+key, []byte(time.Now().UTC().Format(time.RFC3339)))
+	})
+	return mine && err == nil, err
 }

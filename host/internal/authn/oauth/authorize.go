@@ -77,11 +77,7 @@ func (s *Server) ask(w http.ResponseWriter, r *http.Request) error {
 		show(w, http.StatusBadRequest, page{Problem: why.Description, Back: back, Host: redirect.Host})
 		return nil
 	}
-	signed, err := s.signer.sign(requestKind, req)
-	if err != nil {
-		return err
-	}
-	show(w, http.StatusOK, consentPage(req, signed, ""))
+	show(w, http.StatusOK, consentPage(req, s.signer.sign(requestKind, req), ""))
 	return nil
 }
 

@@ -81,12 +81,8 @@ func (s *Server) register(r *http.Request) (any, error) {
 	if err := c.vet(); err != nil {
 		return nil, err
 	}
-	id, err := s.signer.sign(clientKind, registration{c, rand.Text()})
-	if err != nil {
-		return nil, err
-	}
 	return map[string]any{
-		"client_id":                  id,
+		"client_id":                  s.signer.sign(clientKind, registration{c, rand.Text()}),
 		"client_id_issued_at":        s.Now().Unix(),
 		"client_name":                c.Name,
 		"redirect_uris":              c.Redirects,

@@ -48,13 +48,12 @@ type cachedClient struct {
 	until time.Time
 }
 
-func newDocuments(private []netip.Prefix, now func() time.Time) (*documents, error) {
-	cache, err := lru.New[string, cachedClient](maxDocuments)
+func newDocuments(private []netip.Prefix, now func() time.Time) *documents {
 	// The guard sees each address as it is dialled, so DNS cannot change its answer
 	// after the check. A proxy would hide the address, so none is used.
 	dialer := &net.Dialer{Control: addressGuard(private).Safe, Timeout: fetchTimeout}
 	transport := &http.Transport{DialContext: dialer.DialContext, TLSHandshakeTimeout: fetchTimeout, DisableKeepAlives: true, MaxResponseHeaderBytes: maxDocumentSize}
-	return &documents{transport: transport, cache: cache, now: now, bySource: map[string]int{}}, err
+	return &documents{transport: transport, cache: newCache[cachedClient](maxDocuments), now: now, bySource: map[string]int{}}
 }
 
 // addressGuard refuses IANA's special-purpose addresses, except those in private.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
 
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -120,11 +121,8 @@ func (o *offer) check(f *family, issuer string) error {
 // rotate spends an offer for new tokens or, if it was spent before, ends its family.
 func (s *Server) rotate(ctx context.Context, o *offer) (*tokens, error) {
 	settings, now := s.Config().OAuth, s.Now()
-	access, accessErr := s.mint(accessKind, o.Family, now.Add(settings.AccessLifetime))
-	refresh, refreshErr := s.mint(refreshKind, o.Family, time.Time{})
-	if err := errors.Join(accessErr, refreshErr); err != nil {
-		return nil, err
-	}
+	access := s.mint(accessKind, o.Family, now.Add(settings.AccessLifetime))
+	refresh := s.mint(refreshKind, o.Family, time.Time{})
 	var verdict error // apart from Update's error, which would undo the deletion
 	err := s.Store.Update(context.WithoutCancel(ctx), space, func(tx store.Tx) error {
 		f, err := families.Decode(tx.Get(o.Family))
@@ -140,7 +138,7 @@ func (s *Server) rotate(ctx context.Context, o *offer) (*tokens, error) {
 		}
 		f.Next, f.Access = digest(refresh), append(f.Access[max(0, len(f.Access)-1):], digest(access))
 		f.Used, f.Expires = now, now.Add(max(settings.RefreshLifetime, settings.AccessLifetime))
-		return putFamily(tx, o.Family, f)
+		return tx.Put(o.Family, rawjson.Encode(f))
 	})
 	if err := cmp.Or(err, verdict); err != nil {
 		return nil, err

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"golang.org/x/time/rate"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/grant"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/store"
 )
 
@@ -49,17 +50,14 @@ type ticket struct {
 
 func (t ticket) grantID() string { return t.Family[:strings.LastIndexByte(t.Family, '/')] }
 
-func (s *Server) mint(k kind, key string, expires time.Time) (string, error) {
+func (s *Server) mint(k kind, key string, expires time.Time) string {
 	return s.signer.sign(k, ticket{key, rand.Text(), expires.UTC()})
 }
 
 // startFamily returns the authorization code.
 func (s *Server) startFamily(ctx context.Context, req *request, grant *grant.Grant) (string, error) {
 	key, now := grant.ID+"/"+rand.Text(), s.Now()
-	code, err := s.mint(codeKind, key, time.Time{})
-	if err != nil {
-		return "", err
-	}
+	code := s.mint(codeKind, key, time.Time{})
 	f := &family{
 		Format: familyFormat, Fingerprint: grant.Fingerprint(), Client: req.Client, Redirect: req.Redirect,
 		Challenge: req.Challenge, Resource: req.Resource, Next: digest(code), Used: now, Expires: now.Add(codeLifetime),
@@ -75,7 +73,7 @@ func (s *Server) startFamily(ctx context.Context, req *request, grant *grant.Gra
 				return err
 			}
 		}
-		return putFamily(tx, key, f)
+		return tx.Put(key, rawjson.Encode(f))
 	})
 }
 
@@ -105,10 +103,19 @@ func prune(tx store.Tx, prefix string, now time.Time) (map[string]*family, error
 	return live, nil
 }
 
-func putFamily(tx store.Tx, key string, f *family) error {
-	data, err := json.Marshal(f)
-	if err != nil {
-		return err
+const (
+	writeBurst      = 100
+	writesPerSecond = 1
+	maxPacedGrants  = 4096
+)
+
+var errTooFast = refusal{"temporarily_unavailable", "this grant has had too many consents and refreshes; send the same request again in a second"}
+
+// mayWrite counts a consent or a refresh, each of which costs a durable write.
+func (s *Server) mayWrite(grant *grant.Grant) bool {
+	limiter := rate.NewLimiter(writesPerSecond, writeBurst)
+	if known, ok, _ := s.writes.PeekOrAdd(grant.ID, limiter); ok {
+		limiter = known
 	}
-	return tx.Put(key, data)
+	return limiter.AllowN(s.Now(), 1)
 }

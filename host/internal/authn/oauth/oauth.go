@@ -57,15 +57,15 @@ func New(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Options: options, signer: key}
-	if s.documents, err = newDocuments(options.Config().OAuth.PrivateNetworks, options.Now); err != nil {
-		return nil, err
-	}
-	if s.writes, err = lru.New[string, *rate.Limiter](maxPacedGrants); err != nil {
-		return nil, err
-	}
-	s.checked, err = lru.New[string, checkedToken](maxCheckedTokens)
-	return s, err
+	return &Server{
+		Options: options, signer: key, documents: newDocuments(options.Config().OAuth.PrivateNetworks, options.Now),
+		checked: newCache[checkedToken](maxCheckedTokens), writes: newCache[*rate.Limiter](maxPacedGrants),
+	}, nil
+}
+
+func newCache[V any](size int) *lru.Cache[string, V] {
+	cache, _ := lru.New[string, V](size) // fails only for a size below 1
+	return cache
 }
 
 // Handle answers a request if its path is one of the server's, and says whether it was.

@@ -172,8 +172,7 @@ func TestTheStoreIsBoundedAndYieldsNoTokens(t *testing.T) {
 	if text := fmt.Sprintf("%s", r.stored()); strings.Contains(text, held.Secret) || strings.Contains(text, "toolgate_") {
 		t.Error("the store holds a token")
 	}
-	made, err := r.mint(accessKind, held.Family, r.now.Add(time.Hour))
-	must(t, err)
+	made := r.mint(accessKind, held.Family, r.now.Add(time.Hour))
 	if _, err := r.checkAccess(t.Context(), made); !errors.Is(err, errWithdrawn) {
 		t.Errorf("a token made with the stored key gave %v", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/authn/sign"
+	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 // kind starts a signed text. It is signed too, so that none passes for another,
@@ -25,12 +26,8 @@ const (
 // signer is the key for values that clients carry, which it writes as their kind and signed JSON.
 type signer []byte
 
-func (s signer) sign(k kind, value any) (string, error) {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return "", err
-	}
-	return string(k) + sign.Signer{Key: s, Size: sha256.Size}.Sign(string(k), data), nil
+func (s signer) sign(k kind, value any) string {
+	return string(k) + sign.Signer{Key: s, Size: sha256.Size}.Sign(string(k), rawjson.Encode(value))
 }
 
 // open reports whether text came from sign, and parses nothing that did not.

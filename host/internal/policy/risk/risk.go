@@ -59,44 +59,39 @@ func Rate(definitions []rawjson.Value) Report {
 	return report
 }
 
-// stricter orders the categories; "" is below them all.
-func stricter(a, b string) bool {
-	order := []string{Read, Write, Execute, Secrets, Destructive, Financial}
-	return slices.Index(order, a) > slices.Index(order, b)
+// profile is what goes with a category.
+type profile struct {
+	category, verbs, meaning, risk, advice, rule string
 }
 
+// profiles has the least strict category first. One without a rule is hidden.
+var profiles = []profile{
+	{Read, readVerbs, "Only reads", "low", "allow", `{}`},
+	{Write, writeVerbs, "Can change things", "medium", "30/minute", `{"rate_limit":"30/minute"}`},
+	{Execute, executeVerbs, "Can run code or start work", "high", "10/minute, validate", `{"rate_limit":"10/minute","validate_arguments":true}`},
+	{Secrets, "", "Can expose secrets", "high", "deny", `{"action":"deny","reason":"This tool can expose secrets."}`},
+	{Destructive, destructiveVerbs, "Can destroy data", "critical", "hide", ""},
+	{Financial, financialVerbs, "Can move money", "critical", "deny", `{"action":"deny","reason":"This tool can move money."}`},
+}
+
+// rank is a category's place in profiles; "" is below them all.
+func rank(category string) int {
+	return slices.IndexFunc(profiles, func(p profile) bool { return p.category == category })
+}
+
+func stricter(a, b string) bool { return rank(a) > rank(b) }
+
 func (r *Rating) recommend() {
-	switch r.Category {
-	case Read:
-		r.Risk, r.Rule = "low", rawjson.Value(`{}`)
-	case Write:
-		r.Risk, r.Rule = "medium", rawjson.Value(`{"rate_limit":"30/minute"}`)
-	case Execute:
-		r.Risk, r.Rule = "high", rawjson.Value(`{"rate_limit":"10/minute","validate_arguments":true}`)
-	case Secrets:
-		r.Risk, r.Rule = "high", rawjson.Value(`{"action":"deny","reason":"This tool can expose secrets."}`)
-	case Destructive:
-		r.Risk, r.Hide = "critical", true
-	case Financial:
-		r.Risk, r.Rule = "critical", rawjson.Value(`{"action":"deny","reason":"This tool can move money."}`)
-	}
-	if r.Hide {
-		r.Rule = nil
+	p := profiles[rank(r.Category)]
+	if r.Risk, r.Hide = p.risk, r.Hide || p.rule == ""; !r.Hide {
+		r.Rule = rawjson.Value(p.rule)
 	}
 }
 
 // Advice is the recommended rule in a few words.
 func (r Rating) Advice() string {
-	rate := r.Rule.Get("rate_limit").Text()
-	switch {
-	case r.Hide:
+	if r.Hide {
 		return "hide"
-	case r.Rule.Get("action").Text() == "deny":
-		return "deny"
-	case r.Rule.Get("validate_arguments").True():
-		return rate + ", validate"
-	case rate != "":
-		return rate
 	}
-	return "allow"
+	return profiles[rank(r.Category)].advice
 }

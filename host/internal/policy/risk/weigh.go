@@ -46,15 +46,8 @@ func weigh(definition rawjson.Value) Rating {
 	if name.category != "" && name != best {
 		why = name.text + ", but " + why
 	}
-	why = fmt.Sprintf("%s: %s.", meaning(best.category), why)
+	why = fmt.Sprintf("%s: %s.", profiles[rank(best.category)].meaning, why)
 	return Rating{Category: best.category, Why: why, Unsure: name != best}
-}
-
-func meaning(category string) string {
-	return map[string]string{
-		Read: "Only reads", Write: "Can change things", Execute: "Can run code or start work",
-		Secrets: "Can expose secrets", Destructive: "Can destroy data", Financial: "Can move money",
-	}[category]
 }
 
 func fromName(name []string, describedAsRead bool) clue {

@@ -58,17 +58,10 @@ func firstAmong(list string, words []string) string {
 
 // categoryOf is the category of a verb, or "".
 func categoryOf(verb string) string {
-	switch {
-	case among(financialVerbs, verb):
-		return Financial
-	case among(destructiveVerbs, verb):
-		return Destructive
-	case among(executeVerbs, verb):
-		return Execute
-	case among(writeVerbs, verb):
-		return Write
-	case among(readVerbs, verb):
-		return Read
+	for _, p := range slices.Backward(profiles) {
+		if among(p.verbs, verb) {
+			return p.category
+		}
 	}
 	return ""
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
@@ -47,7 +48,10 @@ func compile(text rawjson.Value) (*compiled, error) {
 	if _, err := rawjson.Parse(text, maxSchemaDepth); err != nil {
 		return nil, err
 	}
-	document, err := decode(text, inSchema, maxSchemaValues)
+	if _, err := count(text, inSchema, maxSchemaValues); err != nil {
+		return nil, err
+	}
+	document, err := build(tokensOf(text))
 	if err != nil {
 		return nil, err
 	}

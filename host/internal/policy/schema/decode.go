@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
@@ -19,14 +20,6 @@ const (
 	// Exact arithmetic writes a number out in full. Every float64 is within this.
 	maxDigits = 400
 )
-
-// decode gives v the form that the validator takes, with exact numbers.
-func decode(v rawjson.Value, name namer, maxValues int) (any, error) {
-	if _, err := count(v, name, maxValues); err != nil {
-		return nil, err
-	}
-	return build(tokensOf(v))
-}
 
 // tokensOf spares the decoder its search for repeated names, which a Value does not have.
 func tokensOf(v rawjson.Value) *jsontext.Decoder {
@@ -53,7 +46,8 @@ func count(v rawjson.Value, name namer, maxValues int) (values int, _ error) {
 	return values, nil
 }
 
-// build copies each string once, where encoding/json would first buffer the whole text.
+// build gives a value the form that the validator takes, with exact numbers. It
+// copies each string once, where encoding/json would first buffer the whole text.
 func build(tokens *jsontext.Decoder) (any, error) {
 	token, err := tokens.ReadToken()
 	if err != nil {

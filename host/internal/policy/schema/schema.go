@@ -7,15 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/fair"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
 
 const maxSchemaSize = 256 << 10
 
+// manyValues is how many a check may have without waiting for its turn. Decoded values
+// and the validator's findings take hundreds of times the size of their text.
+const manyValues = 1000
+
 // heavy is shared by all schemas, since the memory that it bounds is the process's.
-var heavy turns
+var heavy = fair.New(1)
 
 // Schema is one tool's input schema. It is safe for concurrent use.
 type Schema struct {
@@ -62,11 +69,11 @@ func (s *Schema) Check(ctx context.Context, owner string, arguments rawjson.Valu
 		return err.Error(), nil //nolint:nilerr // the arguments are at fault, not the schema
 	}
 	if values > manyValues {
-		done, err := heavy.take(ctx, owner)
-		if err != nil {
-			return "", err
+		turn := heavy.Take(ctx, owner, time.Time{})
+		if turn == nil {
+			return "", context.Cause(ctx)
 		}
-		defer done()
+		defer heavy.Release(turn)
 	}
 	return s.compiled.check(arguments, name)
 }
