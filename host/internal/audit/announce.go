@@ -39,46 +39,24 @@ type Loss struct {
 func (l *Log) Pruned() Pruning {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	total := l.early.total
-	return Pruning{Records: total.records, Acts: total.owners[acts], Last: l.early.last, Grants: total.largest()}
+	lost := l.early.lost
+	return Pruning{Records: lost.total, Acts: lost.owners[acts], Last: l.early.last, Grants: lost.largest()}
 }
 
-// losses counts pruned records.
-type losses struct {
-	records int64
-	owners  tally
-}
-
-func (l *losses) add(o owner, records int64) {
-	if l.owners == nil {
-		l.owners = tally{}
-	}
-	l.records += records
-	l.owners.add(o, records)
-}
-
-func (l *losses) merge(more losses) {
-	records := l.records + more.records
-	for o, count := range more.owners {
-		l.add(o, count)
-	}
-	l.records = records
-}
-
-func (l losses) largest() (largest []Loss) {
-	grants := slices.DeleteFunc(slices.Collect(maps.Keys(l.owners)), func(o owner) bool { return !o.isGrant() })
-	slices.SortFunc(grants, func(a, b owner) int { return cmp.Or(cmp.Compare(l.owners[b], l.owners[a]), cmp.Compare(a, b)) })
+func (a account) largest() (largest []Loss) {
+	grants := slices.DeleteFunc(slices.Collect(maps.Keys(a.owners)), func(o owner) bool { return !o.isGrant() })
+	slices.SortFunc(grants, func(x, y owner) int { return cmp.Or(cmp.Compare(a.owners[y], a.owners[x]), cmp.Compare(x, y)) })
 	for _, o := range grants[:min(len(grants), namedLosers)] {
-		largest = append(largest, Loss{rawjson.Value(o).Text(), l.owners[o]})
+		largest = append(largest, Loss{rawjson.Value(o).Text(), a.owners[o]})
 	}
 	return largest
 }
 
 // whose is a list such as "900 of bob, 3 without a grant".
-func (l losses) whose() string {
+func (a account) whose() string {
 	var parts []string
-	others := l.records - l.owners[acts]
-	for _, loss := range l.largest() {
+	others := a.total - a.owners[acts]
+	for _, loss := range a.largest() {
 		whose := "of " + clip(loss.Grant, maxWord)
 		if loss.Grant == "" {
 			whose = "without a grant"
@@ -88,32 +66,32 @@ func (l losses) whose() string {
 	if others > 0 {
 		parts = append(parts, fmt.Sprint(others, " of other grants"))
 	}
-	if l.owners[acts] > 0 {
-		parts = append(parts, fmt.Sprint(l.owners[acts], " acts"))
+	if a.owners[acts] > 0 {
+		parts = append(parts, fmt.Sprint(a.owners[acts], " acts"))
 	}
 	return strings.Join(parts, ", ")
 }
 
 // notice gathers losses between two announcements.
 type notice struct {
-	losses
+	account
 	at    time.Time // of the last
 	pause time.Duration
 }
 
-func (n *notice) isDue(now time.Time) bool { return n.records > 0 && now.Sub(n.at).Abs() >= n.pause }
+func (n *notice) isDue(now time.Time) bool { return n.total > 0 && now.Sub(n.at).Abs() >= n.pause }
 
-// early is the account of pruning before the age bound.
+// early is the record of pruning before the age bound.
 type early struct {
-	total        losses
+	lost         account
 	last         time.Time
 	warning, act notice
 }
 
-func (e *early) add(dropped losses, now time.Time) {
-	if dropped.records > 0 {
+func (e *early) add(dropped account, now time.Time) {
+	if dropped.total > 0 {
 		e.last = now
-		e.total.merge(dropped)
+		e.lost.merge(dropped)
 		e.warning.merge(dropped)
 		e.act.merge(dropped)
 	}
@@ -123,11 +101,11 @@ func (e *early) add(dropped losses, now time.Time) {
 func (l *Log) announce(now time.Time) {
 	if n := &l.early.warning; n.isDue(now) {
 		l.options.Log.Warn("the audit log is full, so records were pruned before audit_age; raise bounds.audit_size or slow the grants that wrote most",
-			"records", n.records, "whose", n.whose())
+			"records", n.total, "whose", n.whose())
 		*n = notice{at: now, pause: warningInterval}
 	}
 	if n := &l.early.act; n.isDue(now) {
-		act := Act{Actor: self, Action: "audit.prune", Detail: fmt.Sprintf("audit_size took %d records before audit_age: %s", n.records, n.whose())}
+		act := Act{Actor: self, Action: "audit.prune", Detail: fmt.Sprintf("audit_size took %d records before audit_age: %s", n.total, n.whose())}
 		if largest := n.largest(); len(largest) > 0 {
 			act.Subject = clip(largest[0].Grant, maxWord)
 		}

@@ -5,15 +5,9 @@ import "maps"
 // maxStraddling bounds the calls that are remembered across segments.
 const maxStraddling = 1 << 17
 
-// holdings is who holds how many bytes of a segment.
-type holdings struct {
-	owners  tally
-	records int64 // the bytes of all, also of owners that the tally forgot
-}
-
 // census is what the pruner has learnt of the segments. It is rebuilt after a start.
 type census struct {
-	segments map[int64]holdings
+	segments map[int64]account // who holds how many bytes of each
 	// straddling has the kept decisions whose outcome is not in their segment, since an outcome names no grant.
 	straddling map[id]owner
 	overflowed bool // so an outcome's decision may be kept, and yet not be known
@@ -21,7 +15,7 @@ type census struct {
 
 // forgetBefore drops what is known of segments that have expired.
 func (c *census) forgetBefore(oldest extent) {
-	maps.DeleteFunc(c.segments, func(number int64, _ holdings) bool { return number < oldest.number })
+	maps.DeleteFunc(c.segments, func(number int64, _ account) bool { return number < oldest.number })
 	maps.DeleteFunc(c.straddling, func(call id, _ owner) bool {
 		stamp, _ := stampOf(call[:])
 		return stamp < oldest.stamp
@@ -41,12 +35,12 @@ type sieve struct {
 	quota   quota       // of the segment being read
 	open    map[id]fate // the decisions whose outcome has not come
 	joined  []id        // straddling calls whose outcome has come
-	kept    holdings
-	dropped losses
+	kept    account     // in bytes
+	dropped account     // in records
 }
 
 func (c *census) newSieve() *sieve {
-	return &sieve{census: c, open: map[id]fate{}, kept: holdings{owners: tally{}}}
+	return &sieve{census: c, open: map[id]fate{}}
 }
 
 // keeps reports whether a line stays. An outcome goes with its decision.
@@ -69,8 +63,7 @@ func (s *sieve) keeps(line []byte) bool {
 		is = s.judge(acts, size)
 	}
 	if is.kept {
-		s.kept.owners.add(is.owner, size)
-		s.kept.records += size
+		s.kept.add(is.owner, size)
 	}
 	return is.kept
 }

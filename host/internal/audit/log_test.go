@@ -97,6 +97,7 @@ func TestEveryFieldComesBack(t *testing.T) {
 	check(t, l.Note(&Act{Time: time.Now(), Actor: "root", Action: "grant.create"}))
 	o := &Outcome{Decision: d.ID, Status: "withheld", Code: "c", Rule: "/r", Reason: "why", Redacted: []string{"secret-guard"}, Latency: 1500 * time.Microsecond}
 	check(t, l.Conclude(o))
+	o.Microseconds = 1500
 	decision, outcome, err := read(t, dir).Find(d.ID)
 	check(t, err)
 	if !reflect.DeepEqual(decision, d) || !reflect.DeepEqual(outcome, o) {

@@ -3,6 +3,8 @@ package audit
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,9 +13,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/toolgate-mcp/toolgate/host/internal/disk"
 )
 
 // ErrLocked is wrapped by Open's error while another process writes the log.
@@ -196,4 +201,37 @@ func (l *Log) repair(torn int64) error {
 	// A failure here stands in Err, and is no reason not to start.
 	_ = l.Note(&Act{Actor: self, Action: "audit.repair", Detail: fmt.Sprintf("dropped a torn record of %d bytes", torn)})
 	return nil
+}
+
+const (
+	keyPrefix = "toolgate-audit-key-1:"
+	keySize   = 32
+)
+
+func keyPath(dataDir string) string { return filepath.Join(dataDir, "audit.key") }
+
+func readKey(dataDir string) ([]byte, error) {
+	text, err := os.ReadFile(keyPath(dataDir))
+	if err != nil {
+		return nil, fmt.Errorf("the audit log's key cannot be read: %w", err)
+	}
+	encoded, known := strings.CutPrefix(strings.TrimSpace(string(text)), keyPrefix)
+	key, err := hex.DecodeString(encoded)
+	if !known || err != nil || len(key) != keySize {
+		return nil, fmt.Errorf("%s is damaged, or was written by a newer toolgate", keyPath(dataDir))
+	}
+	return key, nil
+}
+
+// createKey puts the key on disk, whole, before any record depends on it.
+func createKey(dataDir string) ([]byte, error) {
+	key := make([]byte, keySize)
+	rand.Read(key)
+	return key, disk.Replace(keyPath(dataDir), fmt.Appendf(nil, "%s%x\n", keyPrefix, key), 0o600)
+}
+
+// Exists reports whether a log was ever started in dataDir.
+func Exists(dataDir string) bool {
+	_, err := os.Stat(keyPath(dataDir))
+	return err == nil
 }

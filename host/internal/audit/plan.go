@@ -34,12 +34,12 @@ func (q *quota) charge(o owner, size int64) {
 // apportion shares a need for room among those who hold most. Acts and small
 // grants give nothing while they fit in half the bound, unless that has failed to
 // make room. After that acts still keep their half.
-func apportion(all holdings, need, bound int64, protect bool) quota {
+func apportion(all account, need, bound int64, protect bool) quota {
 	need -= all.owners[nobody]
 	givers := maps.Clone(all.owners)
 	maps.DeleteFunc(givers, func(o owner, held int64) bool { return !o.isGrant() || held < bound/protectedShare })
 	// The margin covers what tallies understate.
-	protect = protect && all.records-all.owners[nobody]-givers.sum() <= bound/2+bound/sizeParts
+	protect = protect && all.total-all.owners[nobody]-givers.sum() <= bound/2+bound/sizeParts
 	if !protect {
 		givers = maps.Clone(all.owners)
 		delete(givers, nobody)
@@ -81,9 +81,9 @@ type input struct {
 }
 
 // split moves to a segment as much of the quota as it can meet.
-func (q *quota) split(e extent, held holdings) input {
+func (q *quota) split(e extent, held account) input {
 	in := input{extent: e, quota: quota{owners: tally{nobody: everything}}}
-	ofGrants := held.records - held.owners[acts] - held.owners[nobody]
+	ofGrants := held.total - held.owners[acts] - held.owners[nobody]
 	for o, amount := range held.owners {
 		cut := min(q.owners[o], amount)
 		if cut <= 0 {

@@ -29,7 +29,7 @@ type pruner struct {
 }
 
 func newPruner(l *Log) *pruner {
-	return &pruner{log: l, sealer: newSealer(l.key), census: census{segments: map[int64]holdings{}, straddling: map[id]owner{}}}
+	return &pruner{log: l, sealer: newSealer(l.key), census: census{segments: map[int64]account{}, straddling: map[id]owner{}}}
 }
 
 func (p *pruner) run() {
@@ -93,8 +93,8 @@ func (p *pruner) begin() ([]extent, int64) {
 	return slices.Clone(l.earlier), l.need()
 }
 
-func (p *pruner) count(segments []extent) (holdings, error) {
-	all := holdings{owners: tally{}}
+func (p *pruner) count(segments []extent) (account, error) {
+	all := account{owners: tally{}}
 	if len(segments) > 0 {
 		p.census.forgetBefore(segments[0])
 	}
@@ -104,11 +104,7 @@ func (p *pruner) count(segments []extent) (holdings, error) {
 				return all, err
 			}
 		}
-		held := p.census.segments[e.number]
-		all.records += held.records
-		for o, amount := range held.owners {
-			all.owners.add(o, amount)
-		}
+		all.merge(p.census.segments[e.number])
 	}
 	return all, nil
 }
@@ -116,7 +112,7 @@ func (p *pruner) count(segments []extent) (holdings, error) {
 func (p *pruner) survey(e extent) error {
 	s, err := openSegment(p.log.dataDir, e.number)
 	if errors.Is(err, fs.ErrNotExist) {
-		p.log.replace([]input{{extent: e}}, losses{}) // removed by hand, which Verify reports
+		p.log.replace([]input{{extent: e}}, account{}) // removed by hand, which Verify reports
 	}
 	if err != nil {
 		return err
@@ -182,7 +178,7 @@ func (l *Log) discardReplaced(replaced chores) {
 }
 
 // replace puts what was made, if anything, in the place of a step's segments.
-func (l *Log) replace(step []input, dropped losses, made ...extent) {
+func (l *Log) replace(step []input, dropped account, made ...extent) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	at := slices.IndexFunc(l.earlier, func(e extent) bool { return e.number == step[0].number })

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -114,7 +115,9 @@ func (r *Reader) Find(id string) (decision *Decision, outcome *Outcome, err erro
 		switch {
 		case decision != nil:
 			if bytes.HasPrefix(f.line[typeStart:], reference) {
-				outcome = decode[Outcome](r, f)
+				if outcome = decode[Outcome](r, f); outcome != nil {
+					outcome.Latency = time.Duration(outcome.Microseconds) * time.Microsecond
+				}
 			}
 			return outcome == nil
 		case string(f.id) == id && f.is(typeDecision):

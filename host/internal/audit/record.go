@@ -6,8 +6,6 @@ package audit
 import (
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/toolgate-mcp/toolgate/host/internal/diag/credential"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 )
@@ -63,28 +61,8 @@ type Outcome struct {
 	Redacted []string      `json:"redacted,omitempty"` // the plugins that changed the result
 	Clipped  bool          `json:"clipped,omitzero"`   // set on reading
 	Latency  time.Duration `json:"-"`
-}
-
-// storedOutcome is an Outcome as JSON, which has no type for a duration.
-type storedOutcome struct {
-	plainOutcome
+	// Microseconds is Latency as the log has it, since JSON has no type for a duration. It is set on reading.
 	Microseconds int64 `json:"latency_us"`
-}
-
-type plainOutcome Outcome
-
-// MarshalJSON gives the members that the log holds.
-func (o Outcome) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedOutcome{plainOutcome(o), o.Latency.Microseconds()})
-}
-
-// UnmarshalJSON is the reverse of MarshalJSON.
-func (o *Outcome) UnmarshalJSON(data []byte) error {
-	var stored storedOutcome
-	err := json.Unmarshal(data, &stored)
-	*o = Outcome(stored.plainOutcome)
-	o.Latency = time.Duration(stored.Microseconds) * time.Microsecond
-	return err
 }
 
 // Act is something that an administrator, or the gateway itself, did.

@@ -48,6 +48,28 @@ func (t tally) sum() (sum int64) {
 	return sum
 }
 
+// account is a tally, of bytes held or of records lost, with its exact total.
+type account struct {
+	owners tally
+	total  int64 // also of owners that the tally forgot
+}
+
+func (a *account) add(o owner, amount int64) {
+	if a.owners == nil {
+		a.owners = tally{}
+	}
+	a.total += amount
+	a.owners.add(o, amount)
+}
+
+func (a *account) merge(more account) {
+	total := a.total + more.total
+	for o, amount := range more.owners {
+		a.add(o, amount)
+	}
+	a.total = total
+}
+
 // member cuts a string member from the start of a record's fields.
 func member(fields []byte) (quoted, rest []byte) {
 	_, value, _ := bytes.Cut(fields, []byte(":"))

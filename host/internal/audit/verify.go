@@ -26,8 +26,14 @@ func (r *Reader) Verify(head string) (Proof, error) {
 	if n := len(segments); n > 0 && segments[n-1].size == 0 {
 		segments = segments[:n-1] // its header is being written
 	}
-	if len(segments) == 0 {
-		return Proof{}, r.verifyEmpty(head)
+	switch {
+	case len(segments) > 0:
+	case head != "":
+		return Proof{}, headMissing(head, false)
+	case Exists(r.dataDir):
+		return Proof{}, fmt.Errorf("%s has a key but no records: its segments were removed", logDir(r.dataDir))
+	default:
+		return Proof{}, nil
 	}
 	key, err := readKey(r.dataDir)
 	if err != nil {
@@ -48,16 +54,6 @@ func (r *Reader) Verify(head string) (Proof, error) {
 	}
 	v.proof.Segments, v.proof.Pruned, v.proof.Head = len(segments), v.number-int64(len(segments)), string(v.head[:])
 	return v.proof, nil
-}
-
-func (r *Reader) verifyEmpty(head string) error {
-	if head != "" {
-		return headMissing(head, false)
-	}
-	if Exists(r.dataDir) {
-		return fmt.Errorf("%s has a key but no records: its segments were removed", logDir(r.dataDir))
-	}
-	return nil
 }
 
 func missing(from, before int64) error {

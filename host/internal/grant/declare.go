@@ -135,29 +135,25 @@ func forgetUndeclared(tx store.Tx, records map[string]*record, declared map[stri
 	return nil
 }
 
-type seeding struct {
-	generated map[string]string // tokens by grant
-	differing []string          // grants whose file is missing or has another token
-}
-
 func (d *Directory) recordShared(ctx context.Context, declared map[string]*config.Grant) (unusable map[string]error, _ error) {
-	var done seeding
+	var generated map[string]string
+	var differing []string
 	err := d.update(ctx, func(tx store.Tx) (err error) {
 		files := readTokenFiles(declared)
 		unusable = files.unusable
-		done, err = seed(tx, declared, files)
+		generated, differing, err = seed(tx, declared, files)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range done.differing {
+	for _, name := range differing {
 		delete(unusable, name)
 		d.options.Log.Warn("the token file does not hold this grant's token, and the shared store's token stays in force; copy that one here, or run 'toolgate grant rotate'",
 			"grant", name, "file", declared[name].TokenFile)
 	}
 	// Only now, so that of replicas that start together just the winner writes one.
-	for name, token := range done.generated {
+	for name, token := range generated {
 		if err := writeToken(declared[name].TokenFile, token); err != nil {
 			unusable[name] = err
 		}
@@ -166,27 +162,27 @@ func (d *Directory) recordShared(ctx context.Context, declared map[string]*confi
 }
 
 // seed only adds to a store that replicas share. A replica's files may be older
-// than the store, so they never replace a token or remove a grant.
-func seed(tx store.Tx, declared map[string]*config.Grant, files tokenFiles) (seeding, error) {
-	done := seeding{generated: map[string]string{}}
+// than the store, so they never replace a token or remove a grant. It returns the
+// tokens that it made, by grant, and the grants whose file is missing or has another token.
+func seed(tx store.Tx, declared map[string]*config.Grant, files tokenFiles) (generated map[string]string, differing []string, _ error) {
 	records, err := decodeAll(tx.List(""))
 	if err = cmp.Or(err, files.shared.Err()); err != nil {
-		return done, err
+		return nil, nil, err
 	}
-	fresh := map[string]string{}
+	generated, fresh := map[string]string{}, map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		switch r := records[name]; {
 		case r != nil && r.Declared && r.Hash != "":
 			if r.Hash != files.hashes[name] {
-				done.differing = append(done.differing, name)
+				differing = append(differing, name)
 			}
 		case files.unusable[name] != nil:
 		case files.hashes[name] == "":
-			done.generated[name] = newToken(tokenPrefix)
-			fresh[name] = hashToken(done.generated[name])
+			generated[name] = newToken(tokenPrefix)
+			fresh[name] = hashToken(generated[name])
 		default:
 			fresh[name] = files.hashes[name]
 		}
 	}
-	return done, addDeclared(tx, records, fresh)
+	return generated, differing, addDeclared(tx, records, fresh)
 }

@@ -94,9 +94,11 @@ func (d *Directory) Rotate(ctx context.Context, name string, reinstate bool) (g 
 			return err
 		}
 		if !r.Revoked {
-			if r.Revoked, err = revokedElsewhere(tx, r); err != nil {
+			records, err := decodeAll(tx.List(""))
+			if err != nil {
 				return err
 			}
+			r.Revoked = revokedHashes(records)[r.Hash] // under another name
 		}
 		if err := checkRotation(name, r.grant(name, declared), reinstate); err != nil {
 			return err
@@ -242,10 +244,4 @@ func (d declarations) find(tx store.Tx, name string) (*record, error) {
 		err = NoGrant(name)
 	}
 	return r, err
-}
-
-// revokedElsewhere reports whether the record's token was revoked under another name.
-func revokedElsewhere(tx store.Tx, r *record) (bool, error) {
-	records, err := decodeAll(tx.List(""))
-	return revokedHashes(records)[r.Hash], err
 }

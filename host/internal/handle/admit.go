@@ -224,7 +224,7 @@ func (t *Ticket) eachNamed(find finder, accept func(*part, *Handle) bool) error 
 }
 
 func (t *Ticket) reserve(tx store.Tx) error {
-	err := t.confirm(func(kind *policy.Kind, id string) (*Handle, error) { return getter(tx.Get).find(t.place(kind), id) })
+	err := t.confirm(func(kind *policy.Kind, id string) (*Handle, error) { return lookUp(tx, t.place(kind), id) })
 	if err != nil {
 		return err
 	}
@@ -314,7 +314,7 @@ func (t *Ticket) checkNames(tx store.Tx, c *part, h *Handle) error {
 		if err != nil {
 			return err
 		}
-		switch holder, err := getter(tx.Get).find(h, id); {
+		switch holder, err := lookUp(tx, h, id); {
 		case err != nil:
 			return err
 		case holder == nil && t.registry.busy.has(h, id):

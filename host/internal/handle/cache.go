@@ -46,7 +46,7 @@ func (t *Ticket) find(ctx context.Context, kind *policy.Kind, id string) (*Handl
 	if h != nil {
 		return h, nil
 	}
-	h, err := r.getter(ctx).find(place, id)
+	h, err := lookUp(r.Store.Draft(ctx, space), place, id)
 	if h != nil && h.State == Live && !h.expired(r.Now()) {
 		c.add(h, id, changes)
 	}

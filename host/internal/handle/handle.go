@@ -89,16 +89,13 @@ func decode(data []byte, err error) (*Handle, error) {
 	return &r.Handle, nil
 }
 
-// getter reads one key, inside a transaction or outside.
-type getter func(key string) ([]byte, error)
-
-// find is the handle with that id in place's namespace, expired or not, or nil.
-func (get getter) find(place *Handle, id string) (*Handle, error) {
-	key, err := get(place.nameKey(id))
+// lookUp is the handle with that id in place's namespace, expired or not, or nil.
+func lookUp(tx store.Tx, place *Handle, id string) (*Handle, error) {
+	key, err := tx.Get(place.nameKey(id))
 	if key == nil || err != nil {
 		return nil, err
 	}
-	return decode(get(string(key)))
+	return decode(tx.Get(string(key)))
 }
 
 // Registry is all handles.
@@ -109,10 +106,6 @@ type Registry struct {
 	cache     cache
 	busy      busyNames
 	unsettled unsettled
-}
-
-func (r *Registry) getter(ctx context.Context) getter {
-	return func(key string) ([]byte, error) { return r.Store.Get(ctx, space, key) }
 }
 
 // List is the handles that have not expired, oldest first.

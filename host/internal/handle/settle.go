@@ -83,7 +83,7 @@ func (t *Ticket) settleCreation(tx store.Tx, c *part, o policy.Settlement) error
 	}
 	h.State, h.IDs, h.Attributes = Live, slices.Clone(o.IDs), o.Attributes
 	for _, name := range c.IDs { // one that has meanwhile become another handle's id stays that one's
-		holder, err := getter(tx.Get).find(&h, name)
+		holder, err := lookUp(tx, &h, name)
 		if err != nil {
 			return err
 		}

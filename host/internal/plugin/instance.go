@@ -87,12 +87,8 @@ func (in *instance) initialize(c *code, config string) error {
 	if !c.has(exportConfigure) {
 		return nil
 	}
-	packed, err := in.send(exportConfigure, []byte(cmp.Or(config, "{}")))
-	if err != nil || packed == 0 {
-		return err
-	}
-	text, err := in.read(packed)
-	if err != nil {
+	text, err := in.exchange(exportConfigure, []byte(cmp.Or(config, "{}")))
+	if text == nil {
 		return err
 	}
 	return fmt.Errorf("%w: %s", errRefusedConfig, quoted(string(text[:min(len(text), maxOutput)])))
@@ -170,27 +166,20 @@ func (in *instance) logOutput() {
 }
 
 // exchange passes input to an export and returns its output, which is part of the guest's memory.
+// It is nil if the export returns 0.
 func (in *instance) exchange(export string, input []byte) ([]byte, error) {
-	packed, err := in.send(export, input)
-	if err != nil {
-		return nil, err
-	}
-	return in.read(packed)
-}
-
-func (in *instance) send(export string, input []byte) (uint64, error) {
 	size := uint64(len(input))
 	at, err := in.call(exportAlloc, size, 0)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if !in.module.Memory().Write(uint32(at), input) {
-		return 0, fmt.Errorf("%s returned room for %d bytes outside its memory", exportAlloc, size)
+		return nil, fmt.Errorf("%s returned room for %d bytes outside its memory", exportAlloc, size)
 	}
-	return in.call(export, uint64(uint32(at)), size)
-}
-
-func (in *instance) read(packed uint64) ([]byte, error) {
+	packed, err := in.call(export, uint64(uint32(at)), size)
+	if err != nil || packed == 0 {
+		return nil, err
+	}
 	output, ok := in.module.Memory().Read(uint32(packed>>32), uint32(packed))
 	if !ok {
 		return nil, fmt.Errorf("it returned %d bytes at %d, outside its memory", uint32(packed), packed>>32)

@@ -57,23 +57,20 @@ func newLimit(n *jsonc.Node, reason string) *Limit {
 func readLimits(list *jsonc.Node, reason string, redacted []*path) []*Limit {
 	var limits []*Limit
 	for _, n := range list.Elements() {
-		if n.Object("counter", "window", "max", "scope", "increment", "increment_from", "when", "on_deny") {
-			limits = append(limits, readLimit(n, reason, redacted))
+		if !n.Object("counter", "window", "max", "scope", "increment", "increment_from", "when", "on_deny") {
+			continue
 		}
+		l := newLimit(n, cmp.Or(n.Get("on_deny").Text(), reason))
+		l.Counter = n.Need("counter", `"calls"`).Word()
+		l.readRate(n)
+		if scope := n.Get("scope"); scope != nil {
+			l.Scope = Scope(scope.Choice("grant", "session", "policy", "server", "global"))
+		}
+		l.when = readConditions(n.Get("when"), anyElement, redacted)
+		l.readIncrement(n.Get("increment"), n.Get("increment_from"))
+		limits = append(limits, l)
 	}
 	return limits
-}
-
-func readLimit(n *jsonc.Node, reason string, redacted []*path) *Limit {
-	l := newLimit(n, cmp.Or(n.Get("on_deny").Text(), reason))
-	l.Counter = n.Need("counter", `"calls"`).Word()
-	l.readRate(n)
-	if scope := n.Get("scope"); scope != nil {
-		l.Scope = Scope(scope.Choice("grant", "session", "policy", "server", "global"))
-	}
-	l.when = readConditions(n.Get("when"), anyElement, redacted)
-	l.readIncrement(n.Get("increment"), n.Get("increment_from"))
-	return l
 }
 
 func (l *Limit) readRate(n *jsonc.Node) {

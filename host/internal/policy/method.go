@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -70,15 +71,12 @@ func (open methodSet) add(method string) {
 }
 
 // addFamily opens the known methods that start with prefix, and reports whether there are any.
-func (open methodSet) addFamily(prefix string) bool {
-	inFamily := func(method string) bool { return method != "" && strings.HasPrefix(method, prefix) }
-	found := slices.ContainsFunc(alwaysOpen, inFamily)
-	for request, notification := range optionalMethods {
-		for _, method := range []string{request, notification} {
-			if inFamily(method) {
-				open.add(method)
-				found = true
-			}
+func (open methodSet) addFamily(prefix string) (found bool) {
+	known := slices.Concat(alwaysOpen, slices.Collect(maps.Keys(optionalMethods)), slices.Collect(maps.Values(optionalMethods)))
+	for _, method := range known {
+		if method != "" && strings.HasPrefix(method, prefix) {
+			open.add(method)
+			found = true
 		}
 	}
 	return found

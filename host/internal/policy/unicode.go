@@ -3,14 +3,17 @@ package policy
 import (
 	"bytes"
 	"encoding/binary"
+	"iter"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/toolgate-mcp/toolgate/host/internal/diag"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson"
 	"github.com/toolgate-mcp/toolgate/host/internal/rawjson/jsonc"
-	"golang.org/x/text/unicode/norm"
 )
 
 // Some servers and file systems take "e" and a combining accent for "é", and some
@@ -120,18 +123,11 @@ func sameName(sent, name string) bool {
 // indexToolNames lets respelled find each tool that the policy names.
 func (p *Policy) indexToolNames() {
 	p.spellings = map[string][]string{}
-	add := func(name string) {
-		composed := norm.NFC.String(name)
-		p.spellings[composed] = append(p.spellings[composed], name)
-	}
-	for name := range p.tools {
-		add(name)
-	}
-	for name := range p.hidden {
-		add(name)
-	}
-	for name := range p.handleRules {
-		add(name)
+	for _, names := range []iter.Seq[string]{maps.Keys(p.tools), maps.Keys(p.hidden), maps.Keys(p.handleRules)} {
+		for name := range names {
+			composed := norm.NFC.String(name)
+			p.spellings[composed] = append(p.spellings[composed], name)
+		}
 	}
 }
 

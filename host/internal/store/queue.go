@@ -4,37 +4,22 @@ import (
 	"context"
 	"errors"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 )
 
-// queue is a lock that is given in the order of asking, as a channel serves its senders.
+// queue is a lock that is given in the order of asking, as a channel serves its senders. It has room for one.
 type queue chan struct{}
 
-func newQueue() queue { return make(queue, 1) }
-
-func (q queue) enter(ctx context.Context) error {
+// do calls work while it holds the lock.
+func (q queue) do(ctx context.Context, work func() error) error {
 	select {
 	case q <- struct{}{}:
-		return nil
+		defer func() { <-q }()
+		return work()
 	case <-ctx.Done():
 		return failure(ctx.Err())
 	}
-}
-
-func (q queue) leave() { <-q }
-
-// queues has a queue for each space, so that a crowd of writers to one space
-// delays a write to another by a single transaction.
-type queues struct{ bySpace sync.Map }
-
-func (qs *queues) of(space string) queue {
-	q, found := qs.bySpace.Load(space)
-	if !found {
-		q, _ = qs.bySpace.LoadOrStore(space, newQueue())
-	}
-	return q.(queue)
 }
 
 // turnstileWait is longer than SQLite's busy_timeout, for which a holder may wait.

@@ -74,8 +74,14 @@ func openFile(path string) (s *Store, _ error) {
 	return s, nil
 }
 
+// connectFile creates the file itself, to set the mode that SQLite copies to its other
+// files. It never opens an existing one: closing that would drop this process's locks.
 func connectFile(path string, t *turnstile) (*Store, error) {
-	if err := createPrivate(path); err != nil {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		err = file.Close()
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	opened, err := os.Stat(path)
@@ -91,19 +97,6 @@ func connectFile(path string, t *turnstile) (*Store, error) {
 	return s, nil
 }
 
-// createPrivate sets the mode that SQLite copies to its other files. It never
-// opens an existing database: closing it would drop this process's locks.
-func createPrivate(path string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return file.Close()
-}
-
 func connect(address string, connections int, t *turnstile) (*Store, error) {
 	db, err := sql.Open("sqlite", address)
 	if err != nil {
@@ -115,7 +108,7 @@ func connect(address string, connections int, t *turnstile) (*Store, error) {
 		db.Close()
 		return nil, err
 	}
-	return &Store{backend: sqliteRecords{db, newQueue(), t}}, nil
+	return &Store{backend: sqliteRecords{db, make(queue, 1), t}}, nil
 }
 
 func migrate(db *sql.DB) error {

@@ -25,10 +25,10 @@ func (s sqliteRecords) view(ctx context.Context, space string) reader {
 }
 
 func (s sqliteRecords) update(ctx context.Context, space string, change func(Tx) error) error {
-	if err := s.writing.enter(ctx); err != nil {
-		return err
-	}
-	defer s.writing.leave()
+	return s.writing.do(ctx, func() error { return s.transact(ctx, space, change) })
+}
+
+func (s sqliteRecords) transact(ctx context.Context, space string, change func(Tx) error) error {
 	var tx *sql.Tx
 	err := s.turnstile.pass(ctx, func() (err error) {
 		// Were ctx to end the transaction, its rollback could outlast this writer's turn.
@@ -46,16 +46,14 @@ func (s sqliteRecords) update(ctx context.Context, space string, change func(Tx)
 }
 
 func (s sqliteRecords) scrub(ctx context.Context) error {
-	if err := s.writing.enter(ctx); err != nil {
-		return err
-	}
-	defer s.writing.leave()
-	var busy, pages, moved int
-	err := s.db.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved)
-	if err == nil && busy != 0 {
-		err = errors.New("a reader is in the way")
-	}
-	return failure(err)
+	return s.writing.do(ctx, func() error {
+		var busy, pages, moved int
+		err := s.db.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved)
+		if err == nil && busy != 0 {
+			err = errors.New("a reader is in the way")
+		}
+		return failure(err)
+	})
 }
 
 func (s sqliteRecords) version(ctx context.Context, space string) (int64, error) {

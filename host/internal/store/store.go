@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -22,7 +23,7 @@ type Store struct {
 	shared  *Redis      // nil for the embedded store
 	path    string      // of the embedded store's file
 	opened  fs.FileInfo // what was at path when the store was opened
-	writers queues      // by space
+	writers sync.Map    // a queue for each space
 
 }
 
@@ -107,22 +108,22 @@ func (s *Store) Draft(ctx context.Context, space string) Tx {
 // happen one after another, in the order of their arrival. change must be safe to
 // run again, and must reach the store only through tx.
 func (s *Store) Update(ctx context.Context, space string, change func(tx Tx) error) error {
-	queue := s.writers.of(space)
-	if err := queue.enter(ctx); err != nil {
-		return err
+	return s.inTurn(ctx, space, func() error { return s.backend.update(ctx, space, change) })
+}
+
+// inTurn queues by space, so that a crowd of writers to one space delays a write
+// to another by a single transaction.
+func (s *Store) inTurn(ctx context.Context, space string, write func() error) error {
+	q, found := s.writers.Load(space)
+	if !found {
+		q, _ = s.writers.LoadOrStore(space, make(queue, 1))
 	}
-	defer queue.leave()
-	return s.backend.update(ctx, space, change)
+	return q.(queue).do(ctx, write)
 }
 
 // Scrub empties the embedded store's write-ahead log, where deleted values would otherwise linger.
 func (s *Store) Scrub(ctx context.Context) error {
-	queue := s.writers.of("") // scrubs queue like the writers of one more space
-	if err := queue.enter(ctx); err != nil {
-		return err
-	}
-	defer queue.leave()
-	return s.backend.scrub(ctx)
+	return s.inTurn(ctx, "", func() error { return s.backend.scrub(ctx) }) // like the writers of one more space
 }
 
 // Version changes with every write to a space, and is cheap to poll.

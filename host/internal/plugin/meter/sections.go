@@ -64,7 +64,7 @@ func (w *rewriter) appendSection(out []byte, id byte, sections map[byte]*reader)
 	if sections[id] == nil {
 		return out
 	}
-	if what, few := fewItems(id); few {
+	if what, few := fewItems[id]; few {
 		peek := *sections[id]
 		peek.atMost(maxDeclarations, what)
 		sections[id].err = peek.err
@@ -73,10 +73,7 @@ func (w *rewriter) appendSection(out []byte, id byte, sections map[byte]*reader)
 }
 
 // fewItems names the sections that wazero goes through again for each function.
-func fewItems(id byte) (what string, few bool) {
-	what, few = map[byte]string{typeSection: "types", importSection: "imports", globalSection: "globals", exportSection: "exports"}[id]
-	return what, few
-}
+var fewItems = map[byte]string{typeSection: "types", importSection: "imports", globalSection: "globals", exportSection: "exports"}
 
 func (w *rewriter) section(id byte, r, start *reader) []byte {
 	switch id {

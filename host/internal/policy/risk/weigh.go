@@ -53,8 +53,9 @@ func weigh(definition rawjson.Value) Rating {
 func fromName(name []string, describedAsRead bool) clue {
 	verb := strictestVerb(name)
 	category := categoryOf(verb)
-	if noun := firstAmong(moneyNouns, name); noun != "" && category != Read {
-		return clue{Financial, fmt.Sprintf("its name has %q and no sign of only reading", noun)}
+	money := slices.IndexFunc(name, func(w string) bool { return among(moneyNouns, strings.TrimSuffix(w, "s")) })
+	if money >= 0 && category != Read {
+		return clue{Financial, fmt.Sprintf("its name has %q and no sign of only reading", name[money])}
 	}
 	switch {
 	case verb == "":

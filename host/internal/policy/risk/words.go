@@ -49,13 +49,6 @@ func words(text string) []string {
 
 func among(list, word string) bool { return strings.Contains(list, " "+word+" ") }
 
-func firstAmong(list string, words []string) string {
-	if i := slices.IndexFunc(words, func(w string) bool { return among(list, strings.TrimSuffix(w, "s")) }); i >= 0 {
-		return words[i]
-	}
-	return ""
-}
-
 // categoryOf is the category of a verb, or "".
 func categoryOf(verb string) string {
 	for _, p := range slices.Backward(profiles) {
