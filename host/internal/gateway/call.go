@@ -108,7 +108,7 @@ func (c *call) evaluate(ctx context.Context) *gate.Decision {
 }
 
 func (c *call) verify(ctx context.Context, d *gate.Decision) error {
-	if c.Verify == nil || d.Denial != nil && (d.Stage == gate.AtPolicy || d.Denial.Failure != nil) {
+	if settled := d.Denial != nil && (d.Stage == gate.AtPolicy || d.Denial.Failure != nil); c.Verify == nil || settled {
 		return nil
 	}
 	tool, err := c.lookUp(ctx, c.Subject)
