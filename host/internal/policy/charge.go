@@ -24,7 +24,7 @@ func (p *Policy) Charges(c *Input) ([]Charge, *Denial) {
 	var charges []Charge
 	limits := p.tool(c.Tool).limits
 	for _, l := range limits {
-		amount, f := l.amount.of(c)
+		amount, f := l.of(c)
 		if f != nil {
 			return nil, f.denial(c, l.Rule, l.onDeny)
 		}
