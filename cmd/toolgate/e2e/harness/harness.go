@@ -23,8 +23,9 @@ const (
 	// Repository is the checkout's root, as seen from a package in e2e.
 	Repository = "../../../.."
 	NodePeers  = Repository + "/testdata/peers/node"
-	// Patience bounds every wait. Only a failing test uses it up.
-	Patience = 90 * time.Second
+	// Patience bounds every wait. Only a failing test uses it up. Under the race detector,
+	// beside other tests, compiling the bundled plugins takes more than a minute.
+	Patience = 4 * time.Minute
 )
 
 // Main runs a package's tests, or is the stdio upstream if a gateway started the test binary as one.
