@@ -2,14 +2,11 @@ package limit
 
 import (
 	"crypto/rand"
-	"net"
-	"os"
-	"os/exec"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/store/redistest"
 )
 
 func await(t *testing.T, what string, holds func() bool) {
@@ -19,28 +16,6 @@ func await(t *testing.T, what string, holds func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
-}
-
-// startRedis runs a server on loopback. The last of args is the option that takes its port.
-func startRedis(t *testing.T, args ...string) (address string) {
-	program, err := exec.LookPath("redis-server")
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip("needs redis-server; see .ci/system")
-	}
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
-	address = free.Addr().String()
-	check(t, free.Close())
-	_, port, _ := net.SplitHostPort(address)
-	server := exec.Command(program, slices.Concat([]string{"--bind", "127.0.0.1", "--save", "", "--dir", t.TempDir()}, args, []string{port})...)
-	check(t, server.Start())
-	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
-	await(t, "redis-server listens", func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	})
-	return address
 }
 
 func sharedConfig(t *testing.T, url string) *config.Config {
@@ -54,7 +29,7 @@ func openState(t *testing.T, cfg *config.Config) *State {
 }
 
 func TestRedisCounters(t *testing.T) {
-	url := "redis://" + startRedis(t, "--port")
+	url := "redis://" + redistest.Start(t, "--port")
 	open := func(now func() time.Time) Counters {
 		return &shared{Redis: openState(t, sharedConfig(t, url)).Records.Redis(), room: 2, share: 1, now: now}
 	}
@@ -81,7 +56,7 @@ func TestRedisCounters(t *testing.T) {
 }
 
 func TestASharedStoreKeepsItsFolderAndNode(t *testing.T) {
-	cfg := sharedConfig(t, "redis://"+startRedis(t, "--port"))
+	cfg := sharedConfig(t, "redis://"+redistest.Start(t, "--port"))
 	first := must(OpenState(cfg))
 	_, err := OpenState(cfg)
 	refused(t, err, "another gateway")

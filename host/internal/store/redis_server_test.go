@@ -7,9 +7,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -22,28 +20,6 @@ func await(t *testing.T, what string, holds func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
-}
-
-// startRedis runs a server on loopback. The last of args is the option that takes its port.
-func startRedis(t *testing.T, args ...string) (address string) {
-	program, err := exec.LookPath("redis-server")
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip("needs redis-server; see .ci/system")
-	}
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
-	address = free.Addr().String()
-	check(t, free.Close())
-	_, port, _ := net.SplitHostPort(address)
-	server := exec.Command(program, slices.Concat([]string{"--bind", "127.0.0.1", "--save", "", "--dir", t.TempDir()}, args, []string{port})...)
-	check(t, server.Start())
-	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
-	await(t, "redis-server listens", func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	})
-	return address
 }
 
 // loopbackCertificate is self-signed, for 127.0.0.1.

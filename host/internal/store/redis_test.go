@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/toolgate-mcp/toolgate/host/internal/config"
+	"github.com/toolgate-mcp/toolgate/host/internal/store/redistest"
 )
 
 func sharedConfig(t *testing.T, url string) *config.Config {
@@ -23,7 +24,7 @@ func openShared(t *testing.T, cfg *config.Config) *Store {
 
 func TestRedisRecordsOverTLSWithAPassword(t *testing.T) {
 	cert, key := loopbackCertificate(t)
-	address := startRedis(t, "--port", "0", "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no",
+	address := redistest.Start(t, "--port", "0", "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no",
 		"--user", "default", "off", "--user", "gate", "on", ">p@ss", "~toolgate:*", "+@all", "-@dangerous", "--tls-port")
 	open := func(password, roots string) (*Store, error) {
 		return OpenConfigured(&config.Config{Store: &config.Store{URL: "rediss://gate:" + password + "@" + address + "/1", CAFile: roots, KeyPrefix: "toolgate:"}})
@@ -41,7 +42,7 @@ func TestRedisRecordsOverTLSWithAPassword(t *testing.T) {
 }
 
 func TestALostReplyIsNotAppliedTwice(t *testing.T) {
-	proxy := startProxy(t, startRedis(t, "--port"))
+	proxy := startProxy(t, redistest.Start(t, "--port"))
 	s, ctx := openShared(t, sharedConfig(t, "redis://"+proxy.address)), t.Context()
 	for _, drop := range []bool{false, true} {
 		check(t, s.Update(ctx, "s", func(tx Tx) error {
@@ -53,7 +54,7 @@ func TestALostReplyIsNotAppliedTwice(t *testing.T) {
 }
 
 func TestASilentServerIsGivenUpOnAndFoundAgain(t *testing.T) {
-	proxy := startProxy(t, startRedis(t, "--port"))
+	proxy := startProxy(t, redistest.Start(t, "--port"))
 	s := openShared(t, sharedConfig(t, "redis://"+proxy.address))
 	proxy.silent.Store(true)
 	_, first := s.Version(context.Background(), "s")
@@ -68,7 +69,7 @@ func TestASilentServerIsGivenUpOnAndFoundAgain(t *testing.T) {
 }
 
 func TestANewerSharedStoreIsRefused(t *testing.T) {
-	cfg := sharedConfig(t, "redis://"+startRedis(t, "--port"))
+	cfg := sharedConfig(t, "redis://"+redistest.Start(t, "--port"))
 	check(t, openShared(t, cfg).shared.send(`return redis.call('SET', KEYS[1], 99)`, []string{cfg.Store.KeyPrefix + "format"}, nil).Error())
 	_, err := OpenConfigured(cfg)
 	refused(t, err, "format 99")
@@ -76,6 +77,6 @@ func TestANewerSharedStoreIsRefused(t *testing.T) {
 
 // LossyStore is for the tests of what else is sent over a store's connection.
 func LossyStore(t *testing.T) (cfg *config.Config, dropNext *atomic.Bool) {
-	proxy := startProxy(t, startRedis(t, "--port"))
+	proxy := startProxy(t, redistest.Start(t, "--port"))
 	return sharedConfig(t, "redis://"+proxy.address), &proxy.dropNext
 }
